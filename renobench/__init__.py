@@ -1,0 +1,28 @@
+"""Find out whether a neural operator depends on its grid, in which layer, and how to cure it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from renobench import frames, models
+    from renobench.aliasing import wrap
+    from renobench.frames import resample
+    from renobench.training.checkpoint import load_model
+
+__version__ = "0.1.0"
+__all__ = ["frames", "load_model", "models", "resample", "wrap"]
+
+_HOMES = {
+    "load_model": "renobench.training.checkpoint",
+    "resample": "renobench.frames",
+    "wrap": "renobench.aliasing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help` and reports start without torch."""
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,91 @@
+"""The discrete aliasing error (eq. 5.1), and the wrapper that makes it vanish (eq. 3.6)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from renobench.errors import UserError
+from renobench.frames import Frame, change_frame
+
+
+def run_on(model: nn.Module, values: Tensor, frame: Frame) -> Tensor:
+    """Run `model` natively on `frame`.
+
+    A model with a true attribute `takes_frame` is told the frame. Any other is handed the values
+    as they are, which makes sense only for values on a grid.
+    """
+    if getattr(model, "takes_frame", False):
+        return model(values, frame)
+    require_grid(frame)
+    return model(values)
+
+
+def require_grid(frame: Frame) -> None:
+    if not frame.is_grid:
+        raise UserError("The model takes values on a grid, not Fourier coefficients.")
+
+
+def discrepancy(output: Tensor, other_output: Tensor, frame: Frame, other: Frame) -> Tensor:
+    """The last step of eq. 5.1: `output` less `other_output`, expressed on the former's frame.
+
+    The outputs lie on frames of the kinds of `frame` and `other`, with whatever shapes they have.
+    """
+    source = other.resized(other_output.shape[2:])
+    return output - change_frame(other_output, source, frame.resized(output.shape[2:]))
+
+
+class Aliasing(NamedTuple):
+    error: Tensor  # ε(u, u′)(c), on the first frame
+    input: Tensor  # c on the other frame
+    output: Tensor  # u′ of that input
+
+
+def aliasing_error(
+    model: nn.Module, values: Tensor, frame: Frame, other: Frame, output: Tensor | None = None
+) -> Aliasing:
+    """ε(u, u′)(c) of eq. 5.1, where u is `model` on `frame` and u′ is `model` on `other`.
+
+    `output` is u(c), if the caller has it already.
+    """
+    moved = change_frame(values, frame, other)
+    if output is None:
+        output = run_on(model, values.clone(), frame)
+    other_output = run_on(model, moved.clone(), other)  # A model may overwrite its input.
+    return Aliasing(discrepancy(output, other_output, frame, other), moved, other_output)
+
+
+def relative(error: Tensor, reference: Tensor, p: float = 2) -> Tensor:
+    """‖error‖ / ‖reference‖ for each sample, over all channels and points. 0/0 is 0."""
+    above, below = error.flatten(1).norm(p, dim=1), reference.flatten(1).norm(p, dim=1)
+    return above / below.masked_fill(above == 0, 1)
+
+
+class Wrapped(nn.Module):
+    """Eq. 3.6: change to the model's own frame, run it there, and change back."""
+
+    takes_frame = True
+
+    def __init__(self, model: nn.Module, frame: Frame) -> None:
+        super().__init__()
+        self.model, self.frame = model, frame
+
+    def forward(self, values: Tensor, frame: Frame | None = None) -> Tensor:
+        frame = frame or self.frame.resized(values.shape[2:])
+        output = run_on(self.model, change_frame(values, frame, self.frame), self.frame)
+        return change_frame(output, self.frame, frame)
+
+    def extra_repr(self) -> str:
+        return f"on {self.frame}"
+
+
+def wrap(model: nn.Module, frame: Frame | Sequence[int]) -> Wrapped:
+    """Make ε vanish for any model, given its training frame or the shape of its periodic grid.
+
+    The model still aliases on that frame, as its unchanged shift error shows.
+    """
+    return Wrapped(model, frame if isinstance(frame, Frame) else Frame.of("periodic", frame))
+
+
+def is_wrapped(model: nn.Module) -> bool:
+    return any(isinstance(module, Wrapped) for module in model.modules())

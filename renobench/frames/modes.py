@@ -1,0 +1,129 @@
+"""The low Fourier modes of grid values: the transforms of a spectral convolution.
+
+Values are (*grid, batch, channel). A spectrum is real, (mode, 2, batch, channel): the real and
+imaginary part of f̂(k) for 0 ≤ k₁ ≤ m₁ and |kᵢ| ≤ mᵢ, with the last axis running fastest.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from renobench.frames.change import resample
+from renobench.frames.products import product, shown, stored
+
+# Products cost in proportion to the modes kept. Past this wavenumber the FFT is faster.
+_MAX_PRODUCT_WAVENUMBER = 128
+
+
+class ModeTransform(Protocol):
+    def analysis(self, values: Tensor) -> Tensor: ...
+
+    def synthesis(self, spectrum: Tensor, plus: Tensor | None = None) -> Tensor:
+        """The values of the real function with this half `spectrum`, added to `plus`."""
+
+
+def mode_count(wavenumbers: Sequence[int]) -> int:
+    return math.prod(map(len, _ranges(wavenumbers)))
+
+
+def _ranges(wavenumbers: Sequence[int]) -> list[np.ndarray]:
+    return [np.arange(-m if axis else 0, m + 1) for axis, m in enumerate(wavenumbers)]
+
+
+@lru_cache(maxsize=256)
+@torch.inference_mode(False)
+def mode_transform(
+    shape: tuple[int, ...],
+    wavenumbers: tuple[int, ...],
+    periods: tuple[float, ...],
+    dtype: torch.dtype,
+    device: torch.device,
+) -> ModeTransform:
+    """The faster transform for these sizes. A period above 1 pads that axis with zeros."""
+    if max(wavenumbers) > _MAX_PRODUCT_WAVENUMBER and max(periods) == 1:
+        return ByFFT(shape, wavenumbers, device)
+    return ByProducts(shape, wavenumbers, periods, dtype, device)
+
+
+class ByProducts:
+    """One real matrix product per axis, which computes the kept modes and no others."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        wavenumbers: tuple[int, ...],
+        periods: tuple[float, ...],
+        dtype: torch.dtype,
+        device: torch.device,
+    ) -> None:
+        self.shape = shape
+        self.forward, self.backward = [], []
+        for axis, (n, k, period) in enumerate(
+            zip(shape, _ranges(wavenumbers), periods, strict=True)
+        ):
+            points = n * period
+            waves = np.exp(-2j * np.pi * np.outer(k, np.arange(n)) / points)
+            # Modes beyond the grid vanish. Its Nyquist mode splits going in, and folds coming out.
+            waves[2 * abs(k) > points] = 0
+            share = np.where(2 * abs(k) == points, 0.5, 1.0) / points
+            matrix = np.stack([waves.real, waves.imag], axis=1)
+            if axis:  # The later axes take complex numbers, as (real part, imaginary part).
+                matrix = np.concatenate([matrix, np.stack([-waves.imag, waves.real], 1)], axis=2)
+            conjugates = np.where((k > 0) & (axis == 0), 2.0, 1.0)
+            forward, backward = (
+                torch.tensor(matrix * w[:, None, None], dtype=dtype, device=device).flatten(0, 1)
+                for w in (share, conjugates)
+            )
+            self.forward.append(forward)
+            self.backward.append(backward.T.contiguous())
+
+    def analysis(self, values: Tensor) -> Tensor:
+        first, *later = self.forward
+        z, modes = product(first, values.flatten(1)), len(first) // 2
+        for matrix in later:
+            z = matrix.expand(modes, -1, -1).bmm(z.view(modes, matrix.shape[1], -1))
+            modes *= len(matrix) // 2
+        return z.view(modes, 2, *values.shape[-2:])
+
+    def synthesis(self, spectrum: Tensor, plus: Tensor | None = None) -> Tensor:
+        first, *later = self.backward
+        z, modes = spectrum, len(spectrum)
+        for matrix in reversed(later):
+            modes //= matrix.shape[1] // 2
+            z = matrix.expand(modes, -1, -1).bmm(z.view(modes, matrix.shape[1], -1))
+        plus = None if plus is None else plus.flatten(1)
+        values = product(first, z.view(2 * modes, -1), plus=plus)
+        return values.view(*self.shape, *spectrum.shape[-2:])
+
+
+class ByFFT:
+    """The whole FFT, of which the kept modes are picked."""
+
+    def __init__(
+        self, shape: tuple[int, ...], wavenumbers: tuple[int, ...], device: torch.device
+    ) -> None:
+        self.shape = shape
+        self.grid = tuple(max(n, 2 * m + 1) for n, m in zip(shape, wavenumbers, strict=True))
+        self.half = (self.grid[0] // 2 + 1, *self.grid[1:])
+        self.dims = tuple(reversed(range(len(shape))))  # rfftn halves the last that it is given.
+        indices = np.ravel_multi_index(np.ix_(*_ranges(wavenumbers)), self.half, mode="wrap")
+        self.kept = torch.tensor(indices, device=device).flatten()
+
+    def analysis(self, values: Tensor) -> Tensor:
+        if self.grid != self.shape:
+            values = stored(resample(shown(values), self.grid))
+        z = torch.fft.rfftn(values, dim=self.dims, norm="forward").flatten(0, -3)[self.kept]
+        return torch.view_as_real(z).movedim(-1, 1).contiguous()
+
+    def synthesis(self, spectrum: Tensor, plus: Tensor | None = None) -> Tensor:
+        kept = torch.complex(*spectrum.unbind(1))
+        z = kept.new_zeros(math.prod(self.half), *kept.shape[1:]).index_copy_(0, self.kept, kept)
+        values = torch.fft.irfftn(z.unflatten(0, self.half), self.grid[::-1], self.dims, "forward")
+        if self.grid != self.shape:
+            values = stored(resample(shown(values), self.shape))
+        return values.contiguous() if plus is None else plus + values

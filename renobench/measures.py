@@ -1,0 +1,218 @@
+"""ε and its companions across frames, in memory that does not grow with the samples."""
+
+import copy
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from renobench.aliasing import aliasing_error, relative, run_on
+from renobench.errors import one_line
+from renobench.frames import Frame, Function, change_frame, shift
+from renobench.results import TOLERANCE, Measures, finite
+from renobench.samples import Samples, Split, chunks
+
+EXTRAS = ("out_of_band", "shift_error")
+
+# The response to one rounding of the input stands for the many roundings of two passes.
+_ROUND_OFF_MARGIN = 10
+
+
+def default_resolutions(training: int, dim: int = 2) -> list[int]:
+    """Odd and even sizes around the `training` size: at 61, sixteen from 21 to 201."""
+    around_61 = (21, 32, 41, 50, 72, 81, 96, 121, 144, 161, 182, 201)
+    sizes = {round(training * n / 61) for n in around_61 if dim < 3 or n <= 121}
+    return sorted(n for n in sizes | set(range(training - 1, training + 3)) if n >= 2)
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Eval mode, no gradients and no TF32, whose error would read as aliasing; then as before."""
+    modes = [(module, module.training) for module in model.modules()]
+    backends = (torch.backends.cuda.matmul, torch.backends.cudnn)
+    allowed = [backend.allow_tf32 for backend in backends]
+    try:
+        model.eval()
+        for backend in backends:
+            backend.allow_tf32 = False
+        with torch.no_grad():
+            yield
+    finally:
+        for module, mode in modes:
+            module.training = mode
+        for backend, before in zip(backends, allowed, strict=True):
+            backend.allow_tf32 = before
+
+
+def placed(values: Tensor, model: nn.Module) -> Tensor:
+    """`values` on the model's device, in its precision."""
+    tensors = itertools.chain(model.parameters(), model.buffers())
+    like = next((t for t in tensors if t.is_floating_point() or t.is_complex()), None)
+    return values if like is None else values.to(like.device, like.dtype.to_real())
+
+
+def varying(values: Tensor, frame: Frame) -> Tensor:
+    """`values` less the constant of each sample and channel."""
+    if frame.is_grid:
+        return values - values.mean(tuple(range(2, values.ndim)), keepdim=True)
+    return values - change_frame(
+        change_frame(values, frame, frame.spectral(0)), frame.spectral(0), frame
+    )
+
+
+def round_off(model: nn.Module, values: Tensor, frame: Frame) -> float:
+    """How large round-off alone can make ε, relative to the part of the output that varies."""
+    unit = torch.finfo(values.dtype).eps
+    noise = torch.randn(values.shape, generator=torch.Generator().manual_seed(0)).to(values)
+    output = run_on(model, values.clone(), frame)
+    response = run_on(model, values * (1 + unit * noise), frame) - output
+    level = relative(response.abs() + unit * output.abs(), varying(output, frame))
+    return _ROUND_OFF_MARGIN * float(level.mean())
+
+
+def precise_enough(
+    model: nn.Module, values: Tensor, frame: Frame, tolerance: float
+) -> tuple[nn.Module, torch.dtype, float]:
+    """The model, its input type and its round-off; a float64 copy if float32 could not decide."""
+    values = placed(values, model)
+    floor = round_off(model, values, frame)
+    if floor > tolerance and values.dtype != torch.float64:
+        try:
+            double = copy.deepcopy(model).double()
+            return double, torch.float64, round_off(double, values.double(), frame)
+        except (RuntimeError, TypeError):  # Some models are tied to float32.
+            pass
+    return model, values.dtype, floor
+
+
+def mean_error(model: nn.Module, split: Split, frame: Frame) -> float:
+    """The mean relative L2 error on `frame`, with inputs and targets projected on it."""
+    total = torch.zeros((), dtype=torch.float64)
+    device = placed(total, model).device
+    with evaluating(model):
+        for part in chunks(len(split), max(frame.shape, split.frame.shape), device.type):
+            values, target = (
+                change_frame(placed(samples[part], model), split.frame, frame)
+                for samples in (split.input, split.target)
+            )
+            total = total + relative(run_on(model, values.clone(), frame) - target, target).sum()
+    return float(total) / len(split)
+
+
+def target_aliasing(split: Split, frame: Frame) -> float:
+    """The mean of ‖y − Py‖/‖y‖ (Def. 2.2): the part of the targets that `frame` cannot hold."""
+    total = 0.0
+    for part in chunks(len(split), split.frame.shape):
+        truth: Function = split.frame.synthesis(split.target[part].double())
+        total += float((frame.aliasing_error(truth) / truth.norm()).nan_to_num().sum())
+    return total / len(split)
+
+
+@dataclass
+class _Tally:
+    """The sums over samples for one frame."""
+
+    sums: dict[str, Tensor | float] = field(default_factory=lambda: defaultdict(float))
+    reason: str = ""
+
+
+def measure(
+    model: nn.Module,
+    inputs: Samples,
+    frame: Frame,
+    others: Sequence[Frame],
+    *,
+    targets: Samples | None = None,
+    extras: Collection[str] = EXTRAS,
+    tolerance: float = TOLERANCE,
+    advance: Callable[[int], None] = lambda steps: None,
+) -> list[Measures]:
+    """Measure `model`, whose `inputs` lie on its training `frame`, on each of the `others`.
+
+    With `targets`, the test error is taken against them, as if they were exact on every frame.
+    A frame on which the model fails gets the reason. `advance` counts samples times frames.
+    """
+    tallies = {other: _Tally() for other in others}
+    with evaluating(model):
+        first = next(chunks(len(inputs), frame.shape))
+        model, dtype, floor = precise_enough(model, inputs[first], frame, tolerance)
+        device = placed(inputs[:1], model).device
+        for block in chunks(len(inputs), frame.shape, device.type):
+            values = inputs[block].to(device, dtype)
+            target = None if targets is None else targets[block].to(device, dtype)
+            output = run_on(model, values.clone(), frame)
+            for other, tally in tallies.items():
+                for part in chunks(len(values), other.shape, device.type):
+                    if tally.reason:
+                        break
+                    try:
+                        known = values[part], output[part], None if target is None else target[part]
+                        for name, score in _scores(model, *known, frame, other, extras):
+                            tally.sums[name] += score.sum(dtype=torch.float64)
+                    except Exception as error:  # Any model may fail in any way on a new grid.
+                        tally.reason = one_line(error)
+                advance(len(values))
+    return [_summary(tallies[other], len(inputs), frame, other, floor) for other in others]
+
+
+def _scores(
+    model: nn.Module,
+    values: Tensor,
+    output: Tensor,
+    target: Tensor | None,
+    frame: Frame,
+    other: Frame,
+    extras: Collection[str],
+) -> Iterator[tuple[str, Tensor]]:
+    """Each measure's value for each sample."""
+    error, moved, other_output = aliasing_error(model, values, frame, other, output)
+    own, native = frame.resized(output.shape[2:]), other.resized(other_output.shape[2:])
+    yield "eps_l2", relative(error, output)
+    yield "eps_l1", relative(error, output, p=1)
+    variation = varying(output, own).flatten(1).norm(dim=1)
+    yield "eps_varying", error.flatten(1).norm(dim=1) / variation
+    if target is not None:
+        truth = change_frame(target, own, native)
+        yield "test_error", relative(other_output - truth, truth)
+    if "out_of_band" in extras:
+        inside = change_frame(change_frame(other_output, native, own), own, native)
+        yield "out_of_band", relative(other_output - inside, other_output)
+    if "shift_error" in extras and other.periodic:
+        yield "shift_error", _shift_error(model, moved, other_output, frame, other)
+
+
+def _shift_error(
+    model: nn.Module, values: Tensor, output: Tensor, training: Frame, frame: Frame
+) -> Tensor:
+    """Shifting by half a cell before the model, against shifting after it."""
+    pairs = zip(frame.axes, training.axes, strict=True)
+    if not training.periodic or any(2 * a.bandlimit + 1 < min(a.modes, b.modes) for a, b in pairs):
+        output = run_on(model, shift(values, frame, 0), frame)  # The input has a Nyquist mode.
+    native = frame.resized(output.shape[2:])
+    before = shift(run_on(model, shift(values, frame, 0.5), frame), native, 0)
+    after = shift(output, native, 0.5 * native.resolution / frame.resolution)
+    return relative(before - after, after)
+
+
+def _summary(tally: _Tally, count: int, frame: Frame, other: Frame, floor: float) -> Measures:
+    means = {} if tally.reason else {name: float(s) / count for name, s in tally.sums.items()}
+    reason = tally.reason
+    if means and math.isnan(means["eps_l2"]):
+        reason = "the output is not finite"
+    elif means and not (math.isfinite(means["eps_varying"]) and floor < 1):
+        reason, means["eps_varying"] = "the output is constant or random", math.nan
+    return Measures(
+        resolution=other.resolution,
+        frame=other.name,
+        shape="×".join(map(str, other.shape)),
+        spans=other.spans(frame),
+        is_training_frame=other == frame,
+        round_off=finite(floor),
+        reason=reason,
+        **{name: finite(mean) for name, mean in means.items()},
+    )

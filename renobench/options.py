@@ -1,0 +1,128 @@
+"""From a config option to its object. The typed signature of `_target_` is the option's schema."""
+
+import difflib
+import inspect
+import pkgutil
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from renobench.errors import UserError, one_line
+
+T = TypeVar("T")
+
+Count = Annotated[int, Field(gt=0, lt=2**40)]
+Natural = Annotated[int, Field(ge=0, lt=2**63)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Depth = Annotated[int, Field(gt=0, le=1024)]
+Dimension = Annotated[int, Field(ge=1, le=3)]
+
+_RESERVED = ("_target_", "name")
+_RULES = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+def build(kind: type[T], option: Mapping[str, Any], key: str, **offers: Any) -> T:
+    """Make the object that the config section `key` describes, which must be a `kind`.
+
+    `offers` are facts, such as the data's dimension, that go to a constructor that names them.
+    """
+    target = target_of(kind, option, key)
+    names = _parameters(target)
+    given = {name: value for name, value in option.items() if name not in _RESERVED}
+    for name, value in given.items():
+        if isinstance(value, Mapping) and "_target_" in value:
+            given[name] = build(kind, value, f"{key}.{name}")
+    offers = {
+        name: value for name, value in offers.items() if name in names and given.get(name) is None
+    }
+    given = {name: value for name, value in given.items() if name not in offers}
+    arguments = checked(target, given, key, supplied=offers)
+    try:
+        return target(**offers, **arguments)
+    except UserError:
+        raise
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UserError(f"The settings of {key} were refused: {one_line(error)}") from error
+
+
+def fill(target: type[T], section: Mapping[str, Any], key: str) -> T:
+    """Make a `target` from a config section that needs no `_target_` to say so."""
+    if not isinstance(section, Mapping):
+        raise UserError(f"{key}={section} is not valid: it should be a section with keys.")
+    return target(**checked(target, {k: v for k, v in section.items() if k != "name"}, key))
+
+
+def target_of(kind: type[T], option: Mapping[str, Any], key: str) -> type[T]:
+    """The class that `_target_` names. Stored settings can call nothing but a `kind`."""
+    if not isinstance(option, Mapping) or "_target_" not in option:
+        raise UserError(f"{key} has no _target_. Add a line such as '_target_: my_file.MyClass'.")
+    name = option["_target_"]
+    try:
+        target = pkgutil.resolve_name(str(name))
+    except Exception as error:  # Importing runs the user's own code.
+        raise UserError(
+            f"Cannot import {key}._target_={name} ({one_line(error)}). Its file must be in "
+            "the current folder, in --config-dir or on PYTHONPATH."
+        ) from error
+    if not (isinstance(target, type) and issubclass(target, kind)):
+        raise UserError(f"{key}._target_={name} must name a subclass of {kind.__name__}.")
+    return target
+
+
+def checked(
+    target: type, given: Mapping[str, Any], key: str, supplied: Collection[str] = ()
+) -> dict[str, Any]:
+    """The `given` values, converted to the types that the constructor of `target` declares."""
+    parameters = _parameters(target)
+    prefix = f"{key}." if key else ""
+    named = {n: p for n, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        for name in given.keys() - named.keys():
+            known = [prefix + n for n in named if n not in supplied]
+            raise UserError(f"Unknown key {prefix}{name}. {suggestion(f'{prefix}{name}', known)}")
+    for name, parameter in named.items():
+        if parameter.default is parameter.empty and name not in given and name not in supplied:
+            raise UserError(f"{prefix}{name} has no value. Add {prefix}{name}=VALUE.")
+    return {
+        name: _converted(named[name], value, prefix + name) if name in named else value
+        for name, value in given.items()
+    }
+
+
+def suggestion(wrong: str, known: Collection[str]) -> str:
+    """A sentence that offers the nearest of the `known` names, or else all of them."""
+    if near := difflib.get_close_matches(wrong, known, n=1, cutoff=0.8):
+        return f"Did you mean {near[0]}?"
+    return f"Choose from: {', '.join(known)}."
+
+
+def _converted(parameter: inspect.Parameter, value: Any, key: str) -> Any:
+    annotation = parameter.annotation
+    if annotation is parameter.empty or isinstance(annotation, str) or value is parameter.default:
+        return value
+    try:
+        [converted] = _adapter(annotation).validate_python((value,))
+    except ValidationError as error:
+        wishes = dict.fromkeys(e["msg"].removeprefix("Input should ") for e in error.errors())
+        raise UserError(f"{key}={value} is not valid: it should {' or '.join(wishes)}.") from None
+    if isinstance(value, bool) and not isinstance(converted, bool):
+        raise UserError(f"{key}={value} is not valid: it should be a number.")
+    return converted
+
+
+@cache
+def _parameters(target: type) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(target, eval_str=True).parameters
+    except NameError:  # An annotation that only a type checker can see stays unchecked.
+        return inspect.signature(target).parameters
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    # Inside a tuple the rules also apply to types that refuse a config, such as dataclasses.
+    return TypeAdapter(tuple[annotation], config=_RULES)

@@ -1,0 +1,95 @@
+"""The measures of an evaluation, their verdict, and aliasing.csv."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from renobench.errors import UserError
+from renobench.storage import read_csv, write_csv
+
+TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measures:
+    """One model on one frame. docs/concepts.md defines each measure; None is "not measured"."""
+
+    resolution: int
+    frame: str
+    spans: bool
+    eps_l2: float | None = None
+    eps_l1: float | None = None
+    out_of_band: float | None = None
+    test_error: float | None = None
+    shift_error: float | None = None
+    target_aliasing: float | None = None
+    eps_varying: float | None = None  # ε relative to the part of the output that varies
+    round_off: float | None = None  # what round-off alone can make of eps_varying
+    shape: str
+    is_training_frame: bool
+    reason: str = ""  # why the model could not be measured here
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row(Measures):
+    """A line of aliasing.csv."""
+
+    run: str  # the run's folder
+    model: str  # its label, which names any cure
+    data: str  # the data set's identity: equal exactly where the data is
+    inputs: str  # "test", "train" where there is no test set, or a file's name
+    train_resolution: int
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class Verdict:
+    equivalent: bool | None  # None where the measures do not decide it
+    reason: str
+
+    @property
+    def word(self) -> str:
+        return {True: "equivalent", False: "not equivalent", None: "no verdict"}[self.equivalent]
+
+
+def verdict(measures: Iterable[Measures], tolerance: float = TOLERANCE) -> Verdict:
+    """Judge ε on every spanning frame other than the training frame."""
+    judged = [m for m in measures if m.spans and not m.is_training_frame]
+    if not judged:
+        return Verdict(None, "no other evaluated frame spans the training space")
+    scores = [(m.eps_varying, m) for m in judged if m.eps_varying is not None]
+    faults = [(eps, m) for eps, m in scores if eps > max(tolerance, m.round_off or 0)]
+    if faults:
+        eps, worst = max(faults, key=lambda score: score[0])
+        return Verdict(False, f"ε reaches {eps:.2g} of the output's variation at {worst.shape}")
+    if failed := [m for m in judged if m.eps_varying is None]:
+        return Verdict(None, f"not measured at {failed[0].shape}: {failed[0].reason}")
+    if (largest := max(eps for eps, _ in scores)) > tolerance:
+        return Verdict(None, f"ε is {largest:.2g}, which round-off alone could cause")
+    return Verdict(True, f"ε is within {tolerance:g} on all {len(judged)} spanning frames")
+
+
+def finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+_COLUMNS = list(dict.fromkeys(["run", "model", *(field.name for field in fields(Row))]))
+_ROWS = TypeAdapter(list[Row])
+
+
+def write_rows(path: Path, rows: Sequence[Row]) -> None:
+    write_csv(path, _COLUMNS, map(vars, rows))
+
+
+def read_rows(path: Path) -> list[Row]:
+    try:
+        return _ROWS.validate_python(read_csv(path))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UserError(
+            f"{path} is damaged (column {first['loc'][-1]}: {first['msg']}). "
+            "Delete it and run eval-resolution again."
+        ) from None

@@ -1,0 +1,112 @@
+"""Files that are whole or absent, and that say which format they are in."""
+
+import csv
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from renobench.errors import UserError
+
+FORMAT_VERSION = 1
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def check_version(version: object, path: Path) -> None:
+    """Refuse a stored file that this release cannot read."""
+    if version is None:
+        raise UserError(f"{path} has no format version, so it is damaged or not renobench's.")
+    if str(version) != str(FORMAT_VERSION):
+        raise UserError(
+            f"{path} has format version {version}, and this release reads {FORMAT_VERSION}. "
+            "Upgrade renobench."
+        )
+
+
+def make_folder(folder: Path) -> Path:
+    """Make `folder` if need be, and refuse it if nothing can be written there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        probe = folder / f".{uuid.uuid4().hex}.tmp"
+        probe.touch()
+        probe.unlink()
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to {folder}: {error.strerror}. "
+            "Choose another folder with paths.outputs=DIR or paths.data=DIR."
+        ) from error
+    return folder
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` once the block has ended without an error."""
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        yield temporary
+        with temporary.open("rb") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def remove_leftovers(path: Path) -> None:
+    """Delete the temporary files of killed writers of `path`. The caller must hold its lock."""
+    for leftover in path.parent.glob(f".{path.name}.*.tmp"):
+        leftover.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2) + "\n")
+
+
+def read_json(path: Path, *required: str) -> dict[str, Any]:
+    try:
+        content = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it or delete it.") from error
+    check_version(content.pop("format_version", None), path)
+    if missing := [key for key in required if key not in content]:
+        raise UserError(f"{path} is damaged: it has no {missing[0]}. Restore it or delete it.")
+    return content
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write a table. None is an empty cell, and no text cell is a formula to a spreadsheet."""
+    with atomic(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_as_text, [*columns, "format_version"]))
+        writer.writerows(
+            [*(_as_text(row.get(name)) for name in columns), FORMAT_VERSION] for row in rows
+        )
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    """Read a table of `write_csv`, leaving out its empty cells."""
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            header, *lines = csv.reader(file)
+        rows = [
+            {name: cell.removeprefix("'") for name, cell in zip(header, line, strict=True) if cell}
+            for line in lines
+            if any(line)
+        ]
+    except (ValueError, csv.Error) as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it or delete it.") from error
+    for version in {row.pop("format_version", None) for row in rows}:
+        check_version(version, path)
+    return rows
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
