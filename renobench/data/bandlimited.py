@@ -1,0 +1,48 @@
+"""Bandlimited random fields, and a nonlinear, non-local target without aliasing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from renobench.data.fields import gaussian_field, require_resolution, squared_wavenumbers
+from renobench.data.generator import Generator
+from renobench.data.source import Layout
+from renobench.frames import Frame, Space
+from renobench.options import Count, Dimension
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bandlimited(Generator):
+    """f ↦ g + ½ P_K(f·g), where g is f with mode k damped by 1/(1 + |k|²/16).
+
+    f has the bandlimit K, amplitudes 1/(|k|² + 9) and unit variance in expectation.
+    """
+
+    dim: Dimension = 2
+    resolution: Count = 61
+    bandlimit: Count = 30
+
+    exact = True
+
+    def __post_init__(self) -> None:
+        require_resolution(self.resolution, self.bandlimit)
+
+    def layout(self) -> Layout:
+        return Layout(Frame.of("periodic", [self.resolution] * self.dim), 1, 1)
+
+    def pairs(
+        self, streams: Sequence[np.random.Generator], device: torch.device
+    ) -> tuple[Tensor, Tensor]:
+        f = gaussian_field(streams, lambda k2: 1 / (k2 + 9), self.dim, self.bandlimit, device)
+        damping = 1 + squared_wavenumbers(Space.FOURIER, self.dim, self.bandlimit).to(device) / 16
+        g = replace(f, coefficients=f.coefficients / damping)
+        # The product reaches 2K. On 3K + 1 points or more, none of it folds back into the band.
+        frame = self.layout().frame
+        fine = frame.at(3 * self.bandlimit + 1)
+        product = fine.synthesis(fine.pseudo_inverse(f) * fine.pseudo_inverse(g))
+        in_band = frame.spectral(self.bandlimit).pseudo_inverse(product)
+        target = replace(g, coefficients=g.coefficients + in_band / 2)
+        return frame.pseudo_inverse(f), frame.pseudo_inverse(target)

@@ -1,0 +1,152 @@
+"""Pointwise activations. An invertible σ comes with its Legendre function ψ, where σ⁻¹ = ψ′."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from renobench.errors import UserError
+from renobench.frames.products import elementwise
+
+
+class Activation(nn.Module, ABC):
+    @abstractmethod
+    def function(self, x: Tensor) -> Tensor: ...
+
+    def forward(self, x: Tensor) -> Tensor:
+        return elementwise(self.function, x)
+
+
+class GELU(Activation):
+    def function(self, x: Tensor) -> Tensor:
+        return functional.gelu(x)
+
+
+class ReLU(Activation):
+    def function(self, x: Tensor) -> Tensor:
+        return x.relu()
+
+
+class SiLU(Activation):
+    def function(self, x: Tensor) -> Tensor:
+        return functional.silu(x)
+
+
+class Square(Activation):
+    """x². It only doubles the bandlimit, so a grid 3/2 as fine holds its projection exactly."""
+
+    def function(self, x: Tensor) -> Tensor:
+        return x * x
+
+
+class Invertible(Activation):
+    """A strictly increasing σ. `inverse` and `potential` are defined on its range."""
+
+    @abstractmethod
+    def inverse(self, v: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def potential(self, v: Tensor) -> Tensor:
+        """ψ(v)."""
+
+
+class Softplus(Invertible):
+    """log(1 + exp βx)/β, which nears ReLU as β grows."""
+
+    def __init__(self, beta: float) -> None:
+        super().__init__()
+        self.beta = beta
+
+    def function(self, x: Tensor) -> Tensor:
+        return functional.softplus(x, self.beta, threshold=40)  # Exact in float64 too.
+
+    def inverse(self, v: Tensor) -> Tensor:
+        return v + (-torch.expm1(-self.beta * v)).log() / self.beta
+
+    def potential(self, v: Tensor) -> Tensor:
+        """v²/2 + Li₂(exp −βv)/β². The dilogarithm comes from SciPy, so it has no gradient."""
+        from scipy.special import spence
+
+        dilogarithm = spence(-torch.expm1(-self.beta * v).cpu().numpy())
+        return v**2 / 2 + v.new_tensor(dilogarithm) / self.beta**2
+
+    def extra_repr(self) -> str:
+        return f"beta={self.beta}"
+
+
+class Sigmoid(Invertible):
+    def function(self, x: Tensor) -> Tensor:
+        return x.sigmoid()
+
+    def inverse(self, v: Tensor) -> Tensor:
+        return v.logit()
+
+    def potential(self, v: Tensor) -> Tensor:
+        return v.xlogy(v) + (1 - v).xlogy(1 - v)
+
+
+class Tanh(Invertible):
+    def function(self, x: Tensor) -> Tensor:
+        return x.tanh()
+
+    def inverse(self, v: Tensor) -> Tensor:
+        return v.atanh()
+
+    def potential(self, v: Tensor) -> Tensor:
+        return ((1 + v).xlogy(1 + v) + (1 - v).xlogy(1 - v)) / 2
+
+
+class ISRU(Invertible):
+    """The inverse square root unit, x/√(1 + x²)."""
+
+    def function(self, x: Tensor) -> Tensor:
+        return x * (1 + x**2).rsqrt()
+
+    def inverse(self, v: Tensor) -> Tensor:
+        return v * (1 - v**2).rsqrt()
+
+    def potential(self, v: Tensor) -> Tensor:
+        return -(1 - v**2).sqrt()
+
+
+class LeakyReLU(Invertible):
+    slope = 0.01
+
+    def function(self, x: Tensor) -> Tensor:
+        return functional.leaky_relu(x, self.slope)
+
+    def inverse(self, v: Tensor) -> Tensor:
+        return functional.leaky_relu(v, 1 / self.slope)
+
+    def potential(self, v: Tensor) -> Tensor:
+        return v * self.inverse(v) / 2
+
+
+ACTIVATIONS: dict[str, type[Activation]] = {
+    "gelu": GELU,
+    "relu": ReLU,
+    "silu": SiLU,
+    "square": Square,
+    "softplus": Softplus,
+    "sigmoid": Sigmoid,
+    "tanh": Tanh,
+    "isru": ISRU,
+    "leaky_relu": LeakyReLU,
+}
+BETA = 4.0  # Smooth enough to be dealiased, and bent enough to learn quickly.
+
+
+def make_activation(name: str, beta: float = BETA) -> Activation:
+    if name not in ACTIVATIONS:
+        raise UserError(f"Unknown activation {name!r}. Choose from: {', '.join(ACTIVATIONS)}.")
+    return Softplus(beta) if name == "softplus" else ACTIVATIONS[name]()
+
+
+def require_inverse(name: str) -> None:
+    invertible = [key for key, kind in ACTIVATIONS.items() if issubclass(kind, Invertible)]
+    if name not in invertible:
+        raise UserError(
+            f"A Bregman layer needs an activation with an inverse, and {name} has none. "
+            f"Set model.activation to one of: {', '.join(invertible)}."
+        )

@@ -1,0 +1,34 @@
+"""The Bregman Fourier neural operator."""
+
+from torch import Tensor, nn
+
+from renobench.models.fourier import FourierNetwork, Layer
+from renobench.models.layers import Affine
+
+
+class BregmanLayer(Layer):
+    """v ← σ(σ⁻¹(v) + A v), carried as h = σ⁻¹(v), which needs no inverse and no clamping."""
+
+    def forward(self, h: Tensor) -> Tensor:
+        return self.affine(self.activation(h), plus=h)
+
+
+class BFNO(FourierNetwork):
+    """h ← h + A σ(h). A starts at zero, so each layer starts as the identity."""
+
+    bregman = True
+
+    def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module:
+        for parameter in affine.parameters():
+            nn.init.zeros_(parameter)
+        return BregmanLayer(affine, activation)
+
+
+class AliasFreeBFNO(BFNO):
+    """h ← h + A P_K σ(h).
+
+    σ is the gradient of the conjugate Ψ*, so P_K σ is the gradient of Ψ* restricted to the band.
+    The layer is a Bregman step for the conjugate of that restriction.
+    """
+
+    alias_free = True

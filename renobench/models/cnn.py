@@ -1,0 +1,38 @@
+"""A plain convolutional network. Its kernels are fixed in cells, so they shrink on finer grids."""
+
+import itertools
+
+from torch import Tensor, nn
+
+from renobench.frames import Frame
+from renobench.models.activations import make_activation
+from renobench.models.layers import Conv, Coordinates, Model
+from renobench.options import Count, Depth, Dimension
+
+
+class CNN(Model):
+    """`depth` convolutions, each followed by σ, and a pointwise one to the output channels."""
+
+    def __init__(
+        self,
+        dim: Dimension = 2,
+        in_channels: Count = 1,
+        out_channels: Count = 1,
+        width: Count = 16,
+        depth: Depth = 4,
+        kernel_size: Count = 5,
+        activation: str = "gelu",
+        frame: Frame | None = None,
+    ) -> None:
+        super().__init__(dim, frame)
+        self.coordinates = Coordinates(self.frame)
+        self.layers = nn.Sequential()
+        channels = [in_channels + len(self.coordinates.axes), *[width] * depth]
+        for inputs, outputs in itertools.pairwise(channels):
+            self.layers.append(Conv(inputs, outputs, kernel_size, self.frame))
+            self.layers.append(make_activation(activation))
+        self.projection = Conv(width, out_channels, 1, self.frame)
+
+    def forward(self, x: Tensor, frame: Frame | None = None) -> Tensor:
+        x = self.coordinates(x, self.frame_of(x, frame))
+        return self.projection(self.layers(x)).contiguous()

@@ -1,0 +1,24 @@
+"""The Fourier neural operator (eq. 4.2)."""
+
+from torch import Tensor, nn
+
+from renobench.models.fourier import FourierNetwork, Layer
+from renobench.models.layers import Affine
+
+
+class FourierLayer(Layer):
+    def forward(self, v: Tensor) -> Tensor:
+        return self.activation(self.affine(v))
+
+
+class FNO(FourierNetwork):
+    """v ← σ(A v), with no σ after the last layer."""
+
+    def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module:
+        return FourierLayer(affine, nn.Identity() if last else activation)
+
+
+class AliasFreeFNO(FNO):
+    """v ← P_K σ(A v)."""
+
+    alias_free = True

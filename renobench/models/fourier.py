@@ -1,0 +1,103 @@
+"""What the Fourier family shares: a lifting, a stack of layers around A, and a projection."""
+
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from renobench.errors import UserError
+from renobench.frames import Frame, Space, change_frame
+from renobench.models.activations import BETA, make_activation, require_inverse
+from renobench.models.layers import Affine, Coordinates, Dealiased, Model, Pointwise
+from renobench.options import Count, Depth, Dimension, Natural, NonNegative, Positive
+
+
+class FourierNetwork(Model, ABC):
+    """A network whose layers update the hidden function by A and σ.
+
+    Given the training `frame`, `max_wavenumber` is capped at what each axis holds, or untrained
+    modes would switch on at finer grids. Non-periodic axes get a coordinate channel, and the
+    spectral convolution pads them by the fraction `padding` of the domain.
+
+    With a `bandlimit` K the network is alias-free: P_K σ takes the place of every σ.
+    """
+
+    alias_free: ClassVar[bool] = False  # Whether `bandlimit` defaults to the training frame's.
+    bregman: ClassVar[bool] = False  # Whether σ must have an inverse.
+
+    def __init__(
+        self,
+        dim: Dimension = 2,
+        in_channels: Count = 1,
+        out_channels: Count = 1,
+        width: Count = 32,
+        depth: Depth = 4,
+        max_wavenumber: Natural = 8,
+        activation: str | None = None,
+        beta: Positive = BETA,
+        padding: NonNegative = 0.125,
+        bandlimit: Count | None = None,
+        frame: Frame | None = None,
+    ) -> None:
+        super().__init__(dim, frame)
+        activation = activation or ("softplus" if self.bregman else "gelu")
+        if self.bregman:
+            require_inverse(activation)
+        bandlimits = [
+            axis.bandlimit if bandlimit is None else bandlimit for axis in self.frame.axes
+        ]
+        self.band = self._band(bandlimits) if self.alias_free or bandlimit else None
+        self.max_wavenumber = [max_wavenumber] * dim
+        for limiting in filter(None, [frame, self.band]):
+            held = ((size - 1) // 2 for size in limiting.shape)
+            self.max_wavenumber = list(map(min, self.max_wavenumber, held))
+        periods = [1.0 if space is Space.FOURIER else 1 + padding for space in self.frame.spaces]
+
+        def within_band(module: nn.Module) -> nn.Module:
+            return module if self.band is None else Dealiased(module, bandlimits)
+
+        self.coordinates = Coordinates(self.frame)
+        self.lifting = Pointwise(in_channels + len(self.coordinates.axes), width)
+        self.layers = nn.Sequential(
+            *(
+                self.layer(
+                    Affine(width, self.max_wavenumber, periods),
+                    within_band(make_activation(activation, beta)),
+                    last=index == depth - 1,
+                )
+                for index in range(depth)
+            )
+        )
+        projection = OrderedDict(
+            hidden=Pointwise(width, 2 * width),
+            activation=make_activation(activation, beta),
+            output=Pointwise(2 * width, out_channels),
+        )
+        self.projection = within_band(nn.Sequential(projection))
+
+    @abstractmethod
+    def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module: ...
+
+    def forward(self, x: Tensor, frame: Frame | None = None) -> Tensor:
+        frame = self.frame_of(x, frame)
+        # The band's own grid holds every hidden function of an alias-free network exactly.
+        x = self.coordinates(x, frame) if self.band is None else change_frame(x, frame, self.band)
+        y = self.projection(self.layers(self.lifting(x)))
+        return (y if self.band is None else change_frame(y, self.band, frame)).contiguous()
+
+    def _band(self, bandlimits: list[int]) -> Frame:
+        if not self.frame.periodic:
+            raise UserError(
+                f"An alias-free model needs periodic data, and this is on {self.frame}. "
+                "Take its plain twin with cure=wrapper."
+            )
+        return Frame.of("periodic", [2 * k + 1 for k in bandlimits])
+
+
+class Layer(nn.Module):
+    """A and σ. Each member of the family says how they update the hidden function."""
+
+    def __init__(self, affine: Affine, activation: nn.Module) -> None:
+        super().__init__()
+        self.affine, self.activation = affine, activation

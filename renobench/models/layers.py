@@ -1,0 +1,163 @@
+"""The layers that the models share. Each takes and returns (batch, channel, *grid)."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from renobench.aliasing import require_grid
+from renobench.errors import UserError
+from renobench.frames import Frame, Space, change_frame
+from renobench.frames.modes import mode_count, mode_transform
+from renobench.frames.products import product, shown, stored
+
+
+class Model(nn.Module):
+    """What our models share: a training frame, which is 61 periodic points per axis by default.
+
+    `forward` takes the frame of its input, which by default is of the training frame's kind.
+    """
+
+    takes_frame = True
+    independent_samples = True  # A batch may be trained on in pieces.
+
+    def __init__(self, dim: int, frame: Frame | None) -> None:
+        super().__init__()
+        self.frame = frame or Frame.of("periodic", [61] * dim)
+
+    def frame_of(self, x: Tensor, frame: Frame | None) -> Frame:
+        if x.ndim != self.frame.dim + 2:
+            raise UserError(
+                f"This model takes (batch, channel, *grid) with {self.frame.dim} grid axes, "
+                f"not the shape {tuple(x.shape)}."
+            )
+        return frame or self.frame.resized(x.shape[2:])
+
+
+class Pointwise(nn.Linear):
+    """W v + b at every point, added to `plus`."""
+
+    def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
+        values = stored(v)
+        plus = None if plus is None else stored(plus).flatten(0, -2)
+        result = product(values.flatten(0, -2), self.weight.T, self.bias, plus)
+        return shown(result.view(*values.shape[:-1], self.out_features))
+
+
+class SpectralConv(nn.Module):
+    """𝒦v = F⁻¹(R · Fv) on the wavenumbers |k| ≤ `wavenumbers`, added to `plus`.
+
+    R is stored as real numbers, because `.double()` skips complex ones. On a grid too coarse for
+    all modes, the result is that of resampling up, applying 𝒦, and resampling down. An axis with
+    a period above 1 is padded with zeros up to that length.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        wavenumbers: Sequence[int],
+        periods: Sequence[float] | None = None,
+    ) -> None:
+        super().__init__()
+        self.wavenumbers = tuple(wavenumbers)
+        self.periods = tuple(periods or [1.0] * len(wavenumbers))
+        shape = (mode_count(wavenumbers), in_channels, out_channels)
+        bound = 0.5 / math.sqrt(in_channels)
+        self.real = nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+        self.imaginary = nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+
+    def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
+        transform = mode_transform(v.shape[2:], self.wavenumbers, self.periods, v.dtype, v.device)
+        z = transform.analysis(stored(v))
+        a, b = z.unbind(1)
+        iz = torch.stack([-b, a], dim=1)
+        mixed = z.flatten(1, 2).bmm(self.real).baddbmm_(iz.flatten(1, 2), self.imaginary)
+        plus = None if plus is None else stored(plus)
+        return shown(transform.synthesis(mixed.unflatten(1, (2, -1)), plus))
+
+    def extra_repr(self) -> str:
+        return f"{self.real.shape[1]}, {self.real.shape[2]}, wavenumbers={self.wavenumbers}"
+
+
+class Affine(nn.Module):
+    """A v = 𝒦v + W v + b, added to `plus`: the one layer of the whole Fourier family."""
+
+    def __init__(self, width: int, wavenumbers: Sequence[int], periods: Sequence[float]) -> None:
+        super().__init__()
+        self.pointwise = Pointwise(width, width)
+        self.spectral = SpectralConv(width, width, wavenumbers, periods)
+
+    def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
+        return self.spectral(v, self.pointwise(v, plus))
+
+
+class Dealiased(nn.Module):
+    """P_K ∘ `inner` ∘ P_K on periodic grids of any size, with `inner` on a grid of its own.
+
+    That grid has ⌈3(2K+1)/2⌉ points per axis, on which a product does not alias into the band.
+    """
+
+    def __init__(self, inner: nn.Module, bandlimits: Sequence[int]) -> None:
+        super().__init__()
+        self.inner = inner
+        self.band = Frame.of("periodic", [2 * k + 1 for k in bandlimits])
+        self.fine = self.band.resized([math.ceil(1.5 * n) for n in self.band.shape])
+
+    def forward(self, v: Tensor) -> Tensor:
+        grid = self.band.resized(v.shape[2:])
+        fine = change_frame(change_frame(v, grid, self.band), self.band, self.fine)
+        return change_frame(change_frame(self.inner(fine), self.fine, self.band), self.band, grid)
+
+
+class Coordinates(nn.Module):
+    """Adds a channel with the position along each non-periodic axis of the training frame."""
+
+    def __init__(self, frame: Frame) -> None:
+        super().__init__()
+        self.axes = [i for i, space in enumerate(frame.spaces) if space is not Space.FOURIER]
+
+    def forward(self, x: Tensor, frame: Frame) -> Tensor:
+        require_grid(frame)
+        channels = [x]
+        for i in self.axes:
+            points = x.new_tensor(2 * frame.axes[i].points() - 1)
+            column = points.view(-1, *[1] * (frame.dim - 1 - i))
+            channels.append(column.expand(len(x), 1, *frame.shape))
+        return torch.cat(channels, dim=1) if self.axes else x
+
+
+class Conv(nn.Module):
+    """A convolution that keeps the size: circular on periodic axes, zero-padded on others."""
+
+    def __init__(self, in_channels: int, out_channels: int, kernel_size: int, frame: Frame) -> None:
+        super().__init__()
+        if kernel_size % 2 == 0:
+            raise UserError(f"model.kernel_size={kernel_size} has no centre. Choose an odd size.")
+        self.reach = kernel_size // 2
+        self.circular = [i + 1 for i, space in enumerate(frame.spaces) if space is Space.FOURIER]
+        padding = [0 if i + 1 in self.circular else self.reach for i in range(frame.dim)]
+        kind = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[frame.dim - 1]
+        template = kind(in_channels, out_channels, kernel_size)
+        self.weight, self.bias, self.padding = template.weight, template.bias, padding
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.movedim(1, -1)  # The fast convolutions want the channels last in memory.
+        for dim in self.circular if self.reach else ():
+            n = x.shape[dim]
+            if n < self.reach:
+                raise UserError(f"A kernel that reaches {self.reach} cells needs that many points.")
+            wings = x.narrow(dim, n - self.reach, self.reach), x.narrow(dim, 0, self.reach)
+            x = torch.cat([wings[0], x, wings[1]], dim)
+        convolve = (torch.conv1d, torch.conv2d, torch.conv3d)[x.ndim - 3]
+        return convolve(x.contiguous().movedim(-1, 1), self.weight, self.bias, 1, self.padding)
+
+
+def feed_forward(sizes: Sequence[int], activation: nn.Module) -> nn.Sequential:
+    """An ordinary network through layers of these `sizes`, with no activation after the last."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in itertools.pairwise(sizes):
+        layers += [nn.Linear(inputs, outputs), activation]
+    return nn.Sequential(*layers[:-1])

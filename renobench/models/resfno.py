@@ -1,0 +1,18 @@
+"""The residual FNO: the Bregman paper's control."""
+
+from torch import Tensor, nn
+
+from renobench.models.fourier import FourierNetwork, Layer
+from renobench.models.layers import Affine
+
+
+class ResidualLayer(Layer):
+    def forward(self, v: Tensor) -> Tensor:
+        return v + self.activation(self.affine(v))
+
+
+class ResFNO(FourierNetwork):
+    """v ← v + σ(A v)."""
+
+    def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module:
+        return ResidualLayer(affine, activation)
