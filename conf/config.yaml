@@ -1,0 +1,38 @@
+defaults:
+  - _self_
+  - model: fno
+  - data: bandlimited
+  - trainer: default
+  - optimizer: adam
+  - scheduler: cosine
+  - loss: l2
+  - cure: none
+  - eval: default
+  - experiment: null
+  - override hydra/hydra_logging: disabled
+
+seed: 0
+device: auto # auto, cpu, cuda or cuda:N
+paths:
+  data: data
+  outputs: outputs
+
+runs: null # A run or a sweep, for eval-resolution, audit and report.
+resume: null # A run for train or run to continue.
+tolerance: null # The largest ε that counts as equivalent: 1e-5 unless set.
+
+module: null # file.py:name or package.module:name, for audit.
+weights: null
+audit:
+  samples: 4
+  channels_last: false
+  worst_case: false
+
+hydra:
+  job:
+    name: renobench
+  # Left empty, each is a new folder in paths.outputs.
+  run:
+    dir: ""
+  sweep:
+    dir: ""

@@ -1,0 +1,3 @@
+wrap: false
+penalty: 0.0
+scales: []

@@ -1,0 +1,8 @@
+# Gaussian random fields with a nonlinear, non-local target that is free of aliasing.
+_target_: renobench.data.bandlimited.Bandlimited
+dim: 2
+resolution: 61
+bandlimit: 30
+n_train: 256
+n_test: 32
+seed: 0

@@ -1,0 +1,2 @@
+_target_: renobench.training.losses.RelativeLp
+p: 2

@@ -1,0 +1,5 @@
+# DeepONet; wrapped on other grids.
+_target_: renobench.models.DeepONet
+width: 128
+depth: 2
+activation: gelu

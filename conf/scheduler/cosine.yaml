@@ -1,0 +1,2 @@
+_target_: renobench.training.schedules.Cosine
+warmup: 0.1 # A fraction of all steps.

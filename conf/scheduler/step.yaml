@@ -1,0 +1,3 @@
+_target_: renobench.training.schedules.Step
+stages: 5
+gamma: 0.5

@@ -1,0 +1,5 @@
+import sys
+
+from renobench.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,60 @@
+"""From a command's name to its work. Each imports what it needs: `report` starts without torch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from renobench.cli.compose import Composer
+from renobench.cli.overrides import is_training_word, mismatches
+from renobench.cli.plan import Plan
+from renobench.errors import UserError
+from renobench.runs import find_runs
+from renobench.terminal import say, shown_path
+
+
+def dispatch(command: str, composer: Composer, words: Sequence[str], multirun: bool) -> int:
+    plan = Plan.of(composer, words, multirun)
+    if command in ("train", "run"):
+        from renobench.cli.training import train_or_run
+
+        return train_or_run(command, plan)
+    if command == "eval-resolution":
+        from renobench.cli.evaluation import eval_resolution
+
+        return eval_resolution(plan)
+    if plan.is_launched:
+        raise UserError(f"{command} runs on this machine only. Leave out hydra/launcher.")
+    if command == "audit":
+        from renobench.cli.auditing import audit_command
+
+        return audit_command(plan)
+    return _generate(plan) if command == "generate" else _report(plan)
+
+
+def _generate(plan: Plan) -> int:
+    from renobench.devices import tune_process
+    from renobench.stages.generate import generate
+
+    tune_process()
+    jobs = [plan.composer.settings(words) for words in plan.jobs()]
+    for settings in {repr(settings["data"]): settings for settings in jobs}.values():
+        generate(settings)
+    return 0
+
+
+def _report(plan: Plan) -> int:
+    from renobench.report.sweep import write_report
+
+    settings = plan.composer.settings([word for word in plan.words if not is_training_word(word)])
+    root = Path(settings["runs"] or settings["paths"]["outputs"])
+    runs = find_runs(root)
+    if runs and not settings["runs"]:
+        newest = max(runs, key=lambda run: run.config_file.stat().st_mtime).folder
+        root /= Path(*newest.relative_to(root).parts[:1])
+        say(f"Newest: {shown_path(root)}")
+        runs = find_runs(root)
+    if narrowing := list(filter(is_training_word, plan.words)):
+        runs = [run for run in runs if not mismatches(run.settings, narrowing)]
+    if not runs:
+        raise UserError(f"There is no such run in {shown_path(root)}. Name a sweep with runs=DIR.")
+    write_report(runs, root, plan.named_folder() or root / "report")
+    return 0

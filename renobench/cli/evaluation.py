@@ -1,0 +1,59 @@
+"""`eval-resolution`: a job for each chosen run, and one table and figure for all."""
+
+from renobench.cli.launch import launch, launcher_kind
+from renobench.cli.main import FAILED
+from renobench.cli.overrides import is_training_word
+from renobench.cli.plan import Plan
+from renobench.cli.selection import finished_runs
+from renobench.devices import choose_device, require_known
+from renobench.errors import UserError
+from renobench.frames import Frame
+from renobench.jobs import Job
+from renobench.report.aliasing import verdict_tables, write_aliasing
+from renobench.results import read_rows
+from renobench.stages.evaluate import evaluation_of
+from renobench.terminal import say, shown_path
+
+
+def eval_resolution(plan: Plan) -> int:
+    elsewhere, wanted = launcher_kind(plan) == "slurm", []
+    for words in plan.jobs():
+        settings = plan.composer.settings([word for word in words if not is_training_word(word)])
+        (require_known if elsewhere else choose_device)(settings["device"])
+        evaluation = evaluation_of(settings)
+        own = {key: settings[key] for key in ("device", "paths", "tolerance", "eval")}
+        for run in finished_runs(settings, list(filter(is_training_word, words))):
+            evaluation.frames(Frame.from_plain(run.metrics()["axes"]))
+            wanted.append(own | {"command": "eval-resolution", "runs": str(run.folder)})
+    folder = plan.folder(wanted[0]["paths"]["outputs"], "eval")
+    if any(
+        path.name not in ("jobs", "aliasing.csv", "aliasing.png", ".submitit")
+        for path in folder.iterdir()
+    ):
+        raise UserError(f"{folder} holds other results. Name a new folder, or none.")
+    jobs = [Job(folder / "jobs" / str(number)) for number in range(len(wanted))]
+    due = [
+        (job, settings)
+        for job, settings in zip(jobs, wanted, strict=True)
+        if not (job.status()["state"] == "finished" and job.settings == settings)
+    ]
+    for job, settings in due:
+        job.require_free()
+        job.prepare(settings)
+    launch(plan, [job for job, _ in due], folder)
+
+    done = [job for job in jobs if job.status()["state"] == "finished"]
+    failures = [f"{j.settings['runs']}: {j.status().get('cause')}" for j in jobs if j not in done]
+    if len(jobs) == 1 and failures:
+        raise UserError(jobs[0].status().get("cause"))
+    rows = [row for job in done for row in read_rows(job.folder / "rows.csv")]
+    rows = list({(r.run, r.data, r.frame, r.resolution): r for r in rows}.values())
+    if rows:
+        write_aliasing(folder, rows)
+        for table in verdict_tables(rows):
+            table.show()
+        say(f"\nTable:  {shown_path(folder / 'aliasing.csv')}")
+        say(f"Figure: {shown_path(folder / 'aliasing.png')}")
+    for failure in failures:
+        say(f"Failed: {failure}", style="red")
+    return FAILED if failures else 0

@@ -1,0 +1,88 @@
+"""`renobench COMMAND [key=value …]`: the arguments, and how a command ends."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import renobench
+from renobench.cli.usage import COMMANDS, usage
+from renobench.errors import Interrupted, UserError, one_line
+
+FAILED = 2  # The exit code 1 is kept for a model that misses a given tolerance.
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message[0].upper()}{message[1:]}. See `renobench --help`.")
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--help", "-h", action="store_true")
+    parser.add_argument("--version", action="store_true")
+    parser.add_argument("--multirun", "-m", action="store_true")
+    parser.add_argument("--config-dir", "-cd")
+    parser.add_argument("--config-name", "-cn", default="config")
+    parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
+    parser.add_argument("--resolve", action="store_true")
+    parser.add_argument("--info", "-i", action="store_true")
+    parser.add_argument("--shell-completion", "-sc", action="store_true")
+    return parser.parse_intermixed_args(words)
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    if arguments.version:
+        print(f"renobench {renobench.__version__}")
+        return 0
+    if arguments.help or not arguments.words:
+        print(usage())
+        return 0
+
+    # Imported only now, so that help needs neither Hydra nor torch.
+    from renobench.cli.compose import Composer
+    from renobench.options import suggestion
+
+    composer = Composer(arguments.config_dir, arguments.config_name)
+    if arguments.shell_completion:
+        from renobench.cli.completion import complete
+
+        complete(composer, arguments.words)
+        return 0
+    command, *overrides = arguments.words
+    if command not in COMMANDS:
+        raise UserError(f"Unknown command {command!r}. {suggestion(command, COMMANDS)}")
+    if arguments.cfg or arguments.info:
+        composer.show(overrides, arguments.cfg, arguments.resolve)
+        return 0
+
+    from renobench.cli.commands import dispatch
+
+    return dispatch(command, composer, overrides, arguments.multirun)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    try:
+        return _run(parse(sys.argv[1:] if words is None else words))
+    except (KeyboardInterrupt, Interrupted) as stop:
+        _complain("Stopped.")
+        return 128 + getattr(stop, "number", 2)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except Exception as error:
+        if os.environ.get("HYDRA_FULL_ERROR") == "1":
+            raise
+        hint = (
+            "" if isinstance(error, UserError | OSError) else " (HYDRA_FULL_ERROR=1 shows where.)"
+        )
+        _complain(f"Error: {one_line(error)}{hint}")
+        return FAILED
+
+
+def _complain(message: str) -> None:
+    from renobench.terminal import printable
+
+    print(printable(message), file=sys.stderr)

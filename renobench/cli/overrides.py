@@ -1,0 +1,86 @@
+"""The `key=value` words of a command line: their sweeps, and the stored runs that they match."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from renobench.cli.usage import GROUPS
+from renobench.errors import UserError
+from renobench.jobs import Settings
+from renobench.runs import FREE_KEYS, TRAINING_KEYS, flattened
+
+MAX_JOBS = 10_000
+_PATH_KEY = re.compile(r"runs|resume|module|weights|paths\.\w+|.*path|hydra\.(run|sweep)\.dir")
+_PARSER = OverridesParser.create()
+
+
+def parsed(word: str) -> Override:
+    try:
+        return _PARSER.parse_override(word)
+    except HydraException:
+        raise UserError(
+            f"Cannot read {word!r}. Write key=value, with a list as key=[1,2] and no spaces."
+        ) from None
+
+
+def key_of(word: str) -> str:
+    return word.partition("=")[0].lstrip("+~")
+
+
+def with_quoted_paths(words: Iterable[str], sweeping: bool) -> list[str]:
+    """Let a path hold any sign, although Hydra's grammar gives many of them a meaning."""
+    result = []
+    for word in words:
+        key, _, value = word.partition("=")
+        is_literal = value not in ("", "null") and value[0] not in "['\"" and "${" not in value
+        if _PATH_KEY.fullmatch(key_of(word)) and is_literal:
+            paths = value.split(",") if sweeping and not key.startswith("hydra") else [value]
+            word = f"{key}=" + ",".join(QuotedString(p, Quote.single).with_quotes() for p in paths)
+        result.append(word)
+    return result
+
+
+def expanded(words: Sequence[str]) -> list[list[str]]:
+    """The words of each job in a sweep. A later word replaces an earlier one with its key."""
+    overrides = list({key_of(word): parsed(word) for word in words}.values())
+    swept = [override for override in overrides if override.is_sweep_override()]
+    count = 1
+    for override in swept:
+        if not override.is_discrete_sweep() or override.is_hydra_override():
+            raise UserError(f"Cannot sweep over {override.input_line}. List values, as in a=1,2,3.")
+        count *= sum(
+            1 for _ in zip(override.sweep_string_iterator(), range(MAX_JOBS + 1), strict=False)
+        )
+    if not 0 < count <= MAX_JOBS:
+        raise UserError(f"A sweep must have from 1 to {MAX_JOBS:,} jobs. Change its lists.")
+    fixed = [str(o.input_line) for o in overrides if not o.is_sweep_override()]
+    return [fixed + job for job in BasicSweeper.split_arguments(swept, None)[0]]
+
+
+def is_training_word(word: str) -> bool:
+    key = key_of(word)
+    return key.split(".")[0] in (*TRAINING_KEYS, "experiment") and key not in FREE_KEYS
+
+
+def mismatches(settings: Settings, words: Iterable[str]) -> list[str]:
+    """How stored `settings` differ from what the training `words` ask for."""
+    flat, found = flattened(settings), []
+    for word in words:
+        key, override = key_of(word), parsed(word)
+        stored = flat.get(f"{key}.name" if key in GROUPS else key)
+        values = override.sweep_iterator() if override.is_sweep_override() else [override.value()]
+        wanted = [_plain(value) for value in values]
+        if stored not in wanted:
+            found.append(f"{key} is {stored}, not {' or '.join(map(str, wanted))}")
+    return found
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.text if isinstance(value, QuotedString) else value

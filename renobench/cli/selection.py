@@ -1,0 +1,42 @@
+"""Which stored runs a command means."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from renobench.cli.overrides import mismatches
+from renobench.errors import UserError, one_line
+from renobench.jobs import Settings
+from renobench.runs import Run, find_runs, label_of
+from renobench.terminal import say, shown_path
+
+
+def finished_runs(settings: Settings, narrowing: Sequence[str]) -> list[Run]:
+    """The finished runs in `runs`, or else the newest of each model, that match `narrowing`."""
+    root = Path(settings["runs"] or settings["paths"]["outputs"])
+    found, ended = find_runs(root) if settings["runs"] or root.is_dir() else [], {}
+    for run in found:
+        try:
+            status = run.status()
+            if mismatches(run.settings, narrowing):
+                continue
+        except UserError as error:
+            if len(found) == 1:
+                raise
+            say(f"Left out: {one_line(error)}", style="yellow")
+            continue
+        if status["state"] == "finished":
+            ended[run] = status.get("ended", "")
+        elif settings["runs"]:
+            say(f"Left out: {shown_path(run.folder)} is {status['state']}.", style="yellow")
+    if not ended:
+        which = f" with {' '.join(narrowing)}" if narrowing else ""
+        raise UserError(
+            f"There is no finished run{which} in {shown_path(root)}. "
+            "Make one with `renobench train`, or name one with runs=DIR."
+        )
+    if settings["runs"]:
+        return list(ended)
+    newest = {label_of(run.settings): run for run in sorted(ended, key=ended.__getitem__)}
+    for label, run in sorted(newest.items()):
+        say(f"Newest finished {label}: {shown_path(run.folder)}")
+    return [newest[label] for label in sorted(newest)]

@@ -1,0 +1,66 @@
+"""The text of `--help`."""
+
+import textwrap
+from pathlib import Path
+
+import renobench.conf
+
+CONF = Path(renobench.conf.__file__).parent
+
+COMMANDS = {
+    "generate": "write a data set, and a picture of its samples and spectrum",
+    "train": "train a model, making its data if need be",
+    "eval-resolution": "measure the aliasing error ε of trained runs across resolutions",
+    "run": "generate, train and evaluate in one job",
+    "audit": "find the layer in which any model depends on its grid, and why",
+    "report": "make tables, figures and a page from a sweep's stored results",
+}
+GROUPS = (
+    *("model", "data", "trainer", "optimizer", "scheduler", "loss", "cure", "eval"),
+    *("experiment", "hydra/launcher"),
+)
+
+_TEXT = """\
+renobench: does a neural operator depend on its grid, where, and what cures it?
+
+Usage: renobench COMMAND [group=option ...] [key=value ...] [flags]
+
+Commands:
+{commands}
+
+Groups:
+{groups}
+
+Common keys:
+  seed, device, tolerance, runs, resume, paths.data, paths.outputs,
+  data.n_train, data.resolution, model.width, model.depth, trainer.epochs,
+  trainer.batch_size, optimizer.lr, eval.resolutions, eval.frame
+
+Flags:
+  -m, --multirun     sweep over lists of values, as in seed=0,1,2
+  --cfg job          print the config, with every key, and run nothing
+  --config-dir DIR   also take options from DIR/model/, DIR/data/ and so on
+  -sc install=bash   print a script for shell completion, to be run with eval
+  --version
+
+Examples:
+  renobench run -m model=cnn,fno,sno,bfno
+  renobench train model=bfno data=burgers model.depth=8
+  renobench eval-resolution model=fno eval.resolutions=[31,61,62,121]
+  renobench audit module=my_model.py:build weights=model.ckpt tolerance=1e-4
+  renobench run -m model=fno,bfno seed=0,1,2 hydra/launcher=slurm
+  renobench report runs=outputs/my_sweep"""
+
+
+def usage() -> str:
+    return _TEXT.format(
+        commands="\n".join(_entry(name, text) for name, text in COMMANDS.items()),
+        groups="\n".join(
+            _entry(group, ", ".join(sorted(path.stem for path in (CONF / group).glob("*.yaml"))))
+            for group in GROUPS
+        ),
+    )
+
+
+def _entry(name: str, text: str) -> str:
+    return textwrap.fill(text, 80, initial_indent=f"  {name:<16}", subsequent_indent=" " * 18)

@@ -1,0 +1,84 @@
+"""What runs where a launcher has put a job: `python -m renobench.cli.worker FOLDER PATH…`."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from renobench.errors import Interrupted, one_line
+from renobench.jobs import is_held
+from renobench.limits import cores
+from renobench.runs import job_at
+
+
+def in_this_process(folder: Path, import_paths: Sequence[str]) -> None:
+    """Carry out a job, with all output in its log. A failure is recorded there, and not raised."""
+    from renobench.stages.execute import execute
+
+    sys.path.extend(import_paths)
+    job = job_at(folder)
+    with job.log_file.open("a", 1, "utf-8") as log, redirect_stdout(log), redirect_stderr(log):
+        try:
+            execute(job)
+        except Exception as error:
+            if job.status()["state"] == "pending":
+                job.mark_dead(one_line(error))
+
+
+def on_slurm_node(folders: Sequence[Path], import_paths: Sequence[str], config: DictConfig) -> None:
+    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(cores())
+    try:
+        in_this_process(folders[config.job], import_paths)
+    except Interrupted as stop:
+        if stop.number == signal.SIGUSR2:  # The job is saved; submitit's handler now requeues it.
+            signal.raise_signal(stop.number)
+        sys.exit(128 + stop.number)
+
+
+def in_child_process(
+    folders: Sequence[Path],
+    import_paths: Sequence[str],
+    threads: int,
+    leash: Path,
+    config: DictConfig,
+) -> None:
+    """Run a job in a process of its own, so that even a crash ends no other job.
+
+    The sweep holds the lock `leash`. Once it lets go, or dies, the job saves itself and stops.
+    """
+    with suppress(ValueError):  # With one job at a time, this is a thread of the sweep itself.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if not is_held(leash):
+        return
+    job = job_at(folders[config.job])
+    limits = dict.fromkeys(
+        ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads)
+    )
+    with job.log_file.open("a") as log:
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(job.folder), *import_paths],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=os.environ | limits,
+            start_new_session=True,
+        )
+    while child.poll() is None and is_held(leash):
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(0.2)
+    child.terminate()
+    if (code := child.wait()) and job.status()["state"] != "running":
+        ending = (
+            f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+        )
+        job.mark_dead(f"its process {ending}")
+
+
+if __name__ == "__main__":
+    with suppress(Interrupted):
+        in_this_process(Path(sys.argv[1]), sys.argv[2:])

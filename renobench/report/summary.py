@@ -1,0 +1,172 @@
+"""A sweep's stored results, grouped over seeds."""
+
+import json
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from renobench.errors import UserError
+from renobench.report.aliasing import (
+    grouped,
+    largest_eps,
+    on_training_grid,
+    setting_of,
+    verdict_of,
+)
+from renobench.results import Row
+from renobench.runs import Run, label_of, training_settings
+
+
+@dataclass
+class Record:
+    """All that a report needs of one run. Only a finished run has results."""
+
+    run: Run
+    state: str
+    cause: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)  # empty if they cannot be read
+    metrics: dict[str, Any] = field(default_factory=dict)
+    rows: list[Row] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, run: Run) -> "Record":
+        record = cls(run, "failed")
+        try:
+            record.settings = training_settings(run.settings)
+            status = run.status()
+            if status["state"] == "finished":
+                record.metrics, record.rows = run.metrics(), run.rows()
+            record.state, record.cause = status["state"], status.get("cause", "")
+        except (UserError, OSError) as error:  # One damaged run must not hide the others.
+            record.metrics, record.cause = {}, str(error)
+        return record
+
+    @cached_property
+    def own_rows(self) -> list[Row]:
+        """The rows for the run's own test set: on the training frame's kind, or else the first."""
+        settings = grouped((r for r in self.rows if r.data == self.metrics["data"]), setting_of)
+        first = next(iter(settings.values()), [])
+        return next(
+            (rows for key, rows in settings.items() if key[2] == self.metrics["frame"]), first
+        )
+
+
+MEASURES: dict[str, Callable[[Record], float | None]] = {
+    "test_error": lambda record: record.metrics.get("test_error"),
+    "train_error": lambda record: record.metrics.get("train_error"),
+    "largest_eps": lambda record: largest_eps(record.own_rows),
+    "shift_error": lambda record: on_training_grid(record.own_rows, "shift_error"),
+    "parameters": lambda record: record.metrics.get("parameters"),
+    "train_seconds": lambda record: record.metrics.get("train_seconds"),
+}
+
+
+@dataclass(frozen=True)
+class Spread:
+    mean: float | None
+    deviation: float | None  # the sample standard deviation, from two runs on
+    count: int
+
+
+@dataclass
+class Group:
+    """Runs that differ in nothing but their seed."""
+
+    records: list[Record]
+    varied: dict[str, Any]  # this group's value of each setting that varies in the sweep
+    identity: str | None  # of its data, once a run has finished
+
+    @cached_property
+    def finished(self) -> list[Record]:
+        """One finished run for each seed: a repeated seed is no new evidence."""
+        done = (record for record in self.records if record.state == "finished")
+        return list({record.settings["seed"]: record for record in done}.values())
+
+    @cached_property
+    def model(self) -> str:
+        stored = self.finished[0].metrics.get("model") if self.finished else None
+        return stored or label_of(self.records[0].run.settings)
+
+    @cached_property
+    def spreads(self) -> dict[str, Spread]:
+        spreads = {}
+        for name, measure in MEASURES.items():
+            values = [value for value in map(measure, self.finished) if value is not None]
+            mean = statistics.fmean(values) if values else None
+            deviation = statistics.stdev(values) if len(values) > 1 else None
+            spreads[name] = Spread(mean, deviation, len(values))
+        return spreads
+
+    @property
+    def error_name(self) -> str:
+        """The test error, or the training error where there is no test set."""
+        has_none = self.finished and not self.spreads["test_error"].count
+        return "train_error" if has_none else "test_error"
+
+    @property
+    def error(self) -> Spread:
+        return self.spreads[self.error_name]
+
+    @property
+    def verdict(self) -> str | None:
+        """One seed that is not equivalent is enough to say so."""
+        verdicts = [verdict_of(record.own_rows) for record in self.finished if record.own_rows]
+        rank = {False: 0, None: 1, True: 2}
+        return min(verdicts, key=lambda v: rank[v.equivalent]).word if verdicts else None
+
+    def label(self, without: Sequence[str] = ()) -> str:
+        """The model and what sets this group apart from others on the same data."""
+        keys = [k for k in self.varied if not k.startswith("data") and k not in without]
+        return ", ".join([self.model, *self._assignments(keys)])
+
+    def data(self, without: Sequence[str] = ()) -> str:
+        """The data set, with what sets it apart from others of its name."""
+        keys = [k for k in self.varied if k.startswith("data.") and k not in without]
+        return ", ".join([self.records[0].settings["data.name"], *self._assignments(keys)])
+
+    def _assignments(self, keys: Sequence[str]) -> list[str]:
+        values = {key: self.varied[key] for key in keys if self.varied[key] is not None}
+        return [f"{key.split('.', 1)[-1]}={value}" for key, value in values.items()]
+
+
+def varied_keys(records: Sequence[Record]) -> list[str]:
+    """The settings that differ, but for the seed and those that follow from a choice of option.
+
+    An option itself appears under its group's name, except those that `label_of` shows.
+    """
+    keys = []
+    for key in dict.fromkeys(key for record in records for key in record.settings):
+        option = "" if key.endswith(".name") else f"{key.partition('.')[0]}.name"
+        seen = {(r.settings.get(option), repr(r.settings.get(key))) for r in records}
+        if len(seen) > len({name for name, _ in seen}):
+            keys.append(key)
+    hidden = ("seed", "model.name", "data.name", "cure.name", "cure.wrap")
+    return [key.removesuffix(".name") for key in keys if key not in hidden]
+
+
+def groups_of(records: Sequence[Record]) -> list[Group]:
+    """The groups, in the order of their data, their model and their settings."""
+    records = [record for record in records if record.settings]
+    keys, groups = varied_keys(records), []
+    for same in grouped(records, _without_seed).values():
+        settings = same[0].settings
+        varied = {key: settings.get(key, settings.get(f"{key}.name")) for key in keys}
+        # A file may have changed between two runs with the same settings.
+        first = next((r.metrics["data"] for r in same if "data" in r.metrics), None)
+        for identity in dict.fromkeys(r.metrics.get("data", first) for r in same):
+            own = [r for r in same if r.metrics.get("data", first) == identity]
+            groups.append(Group(own, varied, identity))
+    return sorted(groups, key=_order)
+
+
+def _without_seed(record: Record) -> str:
+    return json.dumps(record.settings | {"seed": None}, sort_keys=True, default=str)
+
+
+def _order(group: Group) -> tuple[Any, ...]:
+    values = [
+        (0, v, "") if isinstance(v, int | float) else (1, 0, str(v)) for v in group.varied.values()
+    ]
+    return group.records[0].settings["data.name"], group.model, values

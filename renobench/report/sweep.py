@@ -1,0 +1,170 @@
+"""The report of a sweep, finished or not: tables, tidy data, figures and a page."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from renobench import storage
+from renobench.report import comparisons
+from renobench.report.aliasing import aliasing_figure, grouped, paper_figure
+from renobench.report.page import page
+from renobench.report.style import save
+from renobench.report.summary import MEASURES, Group, Record, groups_of
+from renobench.report.tables import MISSING, Table, percent, scientific
+from renobench.results import Row, write_rows
+from renobench.runs import Run
+from renobench.terminal import say, shown_path
+
+_MAX_TERMINAL_ROWS = 40
+_BUDGET_COLUMNS = ("parameters", "seconds")
+
+
+def write_report(runs: Sequence[Run], root: Path, folder: Path) -> list[Record]:
+    """Write into `folder` the report of `runs`, which lie below `root`, and print its tables."""
+    records = [Record.read(run) for run in runs]
+    groups = groups_of(records)
+    storage.make_folder(folder)
+    tables = [_table(same) for same in grouped(groups, lambda g: g.data()).values()]
+    _write_tidy(folder, records, groups)
+    storage.write_text(folder / "summary.md", "\n".join(table.markdown() for table in tables))
+    storage.write_text(folder / "summary.tex", "\n".join(table.latex() for table in tables))
+    figures = {}
+    for name, heading, figure in _figures(groups):
+        figures[heading] = folder / f"{name}.png"
+        save(figure, figures[heading], folder / f"{name}.pdf")
+    states = Counter(record.state for record in records)
+    summary = f"{len(records)} run{'s' * (len(records) != 1)}: "
+    summary += ", ".join(f"{count} {state}" for state, count in states.most_common())
+    failures = [
+        [str(r.run.folder.relative_to(root)), r.cause] for r in records if r.state == "failed"
+    ]
+    failed = [Table(["run", "cause"], failures, "Failures")] * bool(failures)
+    storage.write_text(folder / "report.html", page(root.name, summary, tables + failed, figures))
+
+    for table in tables:
+        _for_terminal(table).show()
+    say(f"\n{summary}")
+    for record in records:
+        if record.state == "failed":
+            say(f"Failed: {shown_path(record.run.folder)}: {record.cause}", style="red")
+    say(f"Report: {shown_path(folder / 'report.html')}")
+    if figure_file := figures.get("ε and test error against resolution"):
+        say(f"Figure: {shown_path(figure_file)}")
+    return records
+
+
+def _table(groups: Sequence[Group]) -> Table:
+    first = next((group for group in groups if group.finished), groups[0])
+    keys = [key for key in first.varied if not key.startswith("data.")]
+    error = first.error_name.replace("train", "training").replace("_", " ")
+    evaluated = any(group.verdict for group in groups)
+    identities = {group.identity for group in groups} - {None}
+    columns = ["model", *keys, *["data"] * (len(identities) > 1), "seeds", error]
+    columns += ["largest ε", "shift error", "verdict"] * evaluated + [*_BUDGET_COLUMNS]
+    table = Table(columns, title=first.data())
+    for group in groups:
+        spreads = group.spreads
+        seeds = len({record.settings["seed"] for record in group.records})
+        row = [group.model, *(_cell(group.varied[key]) for key in keys)]
+        row += [_cell(group.identity)] * (len(identities) > 1)
+        row += [f"{len(group.finished)}" + f"/{seeds}" * (len(group.finished) < seeds)]
+        row += [percent(group.error.mean, group.error.deviation)]
+        if evaluated:
+            eps = spreads["largest_eps"]
+            row += [scientific(eps.mean, eps.deviation), scientific(spreads["shift_error"].mean)]
+            row += [group.verdict or MISSING]
+        row += [
+            _cell(spreads["parameters"].mean, ",.0f"),
+            _cell(spreads["train_seconds"].mean, ".1f"),
+        ]
+        table.rows.append(row)
+    if any(len(group.finished) > 1 for group in groups):
+        table.notes.append("Mean ± sample standard deviation over the finished seeds.")
+    if first.error_name == "train_error":
+        table.notes.append("There is no test set: ε is measured on the training inputs.")
+    if first.finished and (lost := first.finished[0].metrics.get("target_aliasing")):
+        table.notes.append(f"{percent(lost)} of the target lies beyond the training grid.")
+    if frames := {r.own_rows[0].frame for g in groups for r in g.finished if r.own_rows}:
+        table.title += f" ({', '.join(sorted(frames))} frame)"
+    return table
+
+
+def _cell(value: object, form: str = "") -> str:
+    return MISSING if value is None else format(value, form)
+
+
+def _for_terminal(table: Table) -> Table:
+    """The table cut down to a screen."""
+    width = len(table.columns) - len(_BUDGET_COLUMNS)
+    rows = [row[:width] for row in table.rows[:_MAX_TERMINAL_ROWS]]
+    more = [f"{len(table.rows) - len(rows)} more rows are in the report."] * (
+        len(rows) < len(table.rows)
+    )
+    return replace(table, columns=table.columns[:width], rows=rows, notes=more + table.notes)
+
+
+def _write_tidy(folder: Path, records: Sequence[Record], groups: Sequence[Group]) -> None:
+    """A row per run, a row per group and measure, and a row per run and frame."""
+    keys = ["model", "data", *(groups[0].varied if groups else [])]
+    described = {
+        id(record): {"model": group.model, "data": group.identity, **group.varied}
+        for group in groups
+        for record in group.records
+    }
+    storage.write_csv(
+        folder / "runs.csv",
+        ["run", "state", *keys, "seed", *MEASURES, "cause"],
+        (
+            {"run": str(r.run.folder), "state": r.state, "cause": r.cause}
+            | {"seed": r.settings.get("seed"), **described.get(id(r), {})}
+            | {name: measure(r) for name, measure in MEASURES.items()}
+            for r in records
+        ),
+    )
+    storage.write_csv(
+        folder / "summary.csv",
+        [*keys, "measure", "mean", "deviation", "count"],
+        (
+            described[id(group.records[0])] | {"measure": name, **vars(spread)}
+            for group in groups
+            for name, spread in group.spreads.items()
+        ),
+    )
+    if rows := [row for record in records for row in record.rows]:
+        write_rows(folder / "aliasing.csv", rows)
+
+
+def _figures(groups: Sequence[Group]) -> Iterator[tuple[str, str, Figure]]:
+    """The file name, the heading and the figure of each that the stored results allow."""
+    done = [group for group in groups if group.error.count]
+    wishes = {
+        name
+        for group in groups
+        for name in group.records[0].run.settings.get("experiment", {}).get("figures", [])
+    }
+    curves: dict[str, list[Row]] = {}
+    for same in grouped(done, lambda group: group.identity).values():
+        shown = comparisons.foremost(same)
+        for group in shown + [group for group in same if not any(group is g for g in shown)]:
+            if rows := [row for record in group.finished for row in record.rows]:
+                curves.setdefault(group.label(), []).extend(rows)
+    if curves:
+        yield "aliasing", "ε and test error against resolution", aliasing_figure(curves)
+        if "figure4" in wishes:
+            yield "figure4", "ε in L1 percent", paper_figure(curves)
+    if judged := [group for group in done if group.spreads["largest_eps"].count]:
+        yield "error_vs_eps", "Error against ε", comparisons.error_against_eps(judged)
+    if groups:
+        yield "learning_curves", "Learning curves", comparisons.learning_curves(groups)
+    for key in done[0].varied if done else []:
+        values = {repr(v): v for group in done if (v := group.varied[key]) is not None}.values()
+        if len(values) > 1 and all(type(value) in (int, float) for value in values):
+            name = "error_vs_" + re.sub(r"\W", "_", key)
+            yield name, f"Error against {key}", comparisons.error_against(done, key)
+    weighed = [group for group in done if group.finished[0].metrics.get("weights")]
+    if "weights" in wishes and weighed:
+        yield "weights", "Distribution of the weights", comparisons.weight_histograms(weighed)

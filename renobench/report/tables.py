@@ -1,0 +1,106 @@
+"""One table of text, written for a terminal, Markdown, LaTeX or HTML. Its cells stay text."""
+
+import html
+import re
+from dataclasses import dataclass, field
+
+import rich.table
+from rich import box
+from rich.text import Text
+
+from renobench.terminal import console, printable, say
+
+MISSING = "–"
+_STYLES = {"equivalent": "green", "not equivalent": "red", "no verdict": "yellow"}
+_LATEX = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
+    **{"*": "{*}", "ε": r"$\varepsilon$", "±": r"$\pm$", "×": r"$\times$", MISSING: "--"},
+}
+
+
+def percent(value: float | None, spread: float | None = None) -> str:
+    if value is None:
+        return MISSING
+    digits = 2 if value >= 1e-3 else 4
+    deviation = "" if spread is None else f" ± {100 * spread:.{digits}f}"
+    return f"{100 * value:.{digits}f}{deviation}%" if value < 100 else f"{100 * value:.1e}%"
+
+
+def scientific(value: float | None, spread: float | None = None) -> str:
+    if value is None:
+        return MISSING
+    return f"{value:.1e}" + ("" if spread is None else f" ± {spread:.0e}")
+
+
+@dataclass
+class Table:
+    columns: list[str]
+    rows: list[list[str]] = field(default_factory=list)
+    title: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    def renderable(self) -> rich.table.Table:
+        table = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for name, numeric in zip(self.columns, self._numeric(), strict=True):
+            justify: rich.console.JustifyMethod = "right" if numeric else "left"
+            table.add_column(Text(printable(name)), justify=justify, overflow="fold")
+        for row in self.rows:
+            table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
+        return table
+
+    def show(self) -> None:
+        say(f"\n{self.title}", style="bold")
+        table = self.renderable()
+        # A log has no width to fit, so its lines stay whole.
+        natural = console.measure(table, options=console.options.update(width=1000)).maximum
+        table.width = None if console.is_terminal else natural
+        console.print(table, crop=False)
+        for note in self.notes:
+            say(note, style="dim")
+
+    def markdown(self) -> str:
+        def text(cell: str) -> str:
+            return re.sub(r"([\\`*_|\[\]<>&$~#!])", r"\\\1", _one_line(cell))
+
+        rule = "|" + "|".join("--:" if numeric else "---" for numeric in self._numeric()) + "|"
+        head, *body = ("| " + " | ".join(map(text, r)) + " |" for r in [self.columns, *self.rows])
+        parts = [f"**{text(self.title)}**", "\n".join([head, rule, *body]), *map(text, self.notes)]
+        return "\n\n".join(parts) + "\n"
+
+    def latex(self) -> str:
+        """A `tabular` that needs the booktabs package."""
+
+        def line(row: list[str]) -> str:
+            cells = ("".join(_LATEX.get(sign, sign) for sign in _one_line(cell)) for cell in row)
+            return " & ".join(cells) + r" \\"
+
+        alignment = "".join("r" if numeric else "l" for numeric in self._numeric())
+        lines = [f"% {_one_line(text)}" for text in [self.title, *self.notes]]
+        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(self.columns)]
+        lines += [r"\midrule", *map(line, self.rows), r"\bottomrule", r"\end{tabular}"]
+        return "\n".join(lines) + "\n"
+
+    def html(self) -> str:
+        classes = [' class="number"' * numeric for numeric in self._numeric()]
+
+        def line(tag: str, row: list[str]) -> str:
+            cells = zip(classes, map(html.escape, row), strict=True)
+            return "<tr>" + "".join(f"<{tag}{c}>{text}</{tag}>" for c, text in cells) + "</tr>"
+
+        body = "\n".join(line("td", row) for row in self.rows)
+        return (
+            f"<h2>{html.escape(self.title)}</h2>\n<div class='scroll'><table>"
+            f"<thead>{line('th', self.columns)}</thead><tbody>{body}</tbody></table></div>\n"
+        ) + "".join(f"<p class='note'>{html.escape(note)}</p>\n" for note in self.notes)
+
+    def _numeric(self) -> list[bool]:
+        return [
+            all(re.fullmatch(rf"[-+\d.,e%± /{MISSING}]*", row[i]) for row in self.rows)
+            for i in range(len(self.columns))
+        ]
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).split())

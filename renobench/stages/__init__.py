@@ -1,0 +1,1 @@
+"""The stages of the work: plain functions of plain objects."""

@@ -1,0 +1,113 @@
+"""Measure a trained run across resolutions and frames."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from renobench.aliasing import is_wrapped
+from renobench.data.source import Dataset
+from renobench.errors import UserError
+from renobench.frames import Frame
+from renobench.jobs import Settings
+from renobench.limits import require_grid_room
+from renobench.measures import default_resolutions, mean_error, measure, target_aliasing
+from renobench.options import Count, fill
+from renobench.results import TOLERANCE, Measures, Row, finite
+from renobench.runs import Run, label_of
+from renobench.stages.generate import open_data
+from renobench.terminal import progress
+from renobench.training.checkpoint import Checkpoint
+from renobench.training.recipe import hidden_channels
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    resolutions: list[Count] | Count | None = None  # By default, about 16 around the training one.
+    frame: str | list[str] | None = None  # By default, the training frame's kind.
+    test_path: str | None = None  # A further test file for a run that was trained on a file.
+
+    def frames(
+        self, training: Frame, known: list[Frame] | None = None, channels: int = 1
+    ) -> list[Frame]:
+        """The frames to measure on. By default these include all on which the truth is `known`."""
+        if self.resolutions is None:
+            sizes = default_resolutions(training.resolution, training.dim)
+            sizes += [
+                frame.resolution for frame in known or [] if frame.resolution <= 2 * sizes[-1]
+            ]
+        else:
+            sizes = self.resolutions if isinstance(self.resolutions, list) else [self.resolutions]
+        if not sizes:
+            raise UserError(
+                "eval.resolutions is empty. Give some, as in eval.resolutions=[61,121]."
+            )
+        largest = [round(n * max(sizes) / training.resolution) for n in training.shape]
+        require_grid_room(largest, 3 * channels, "Lower eval.resolutions.")
+        return [training.at(size, self.frame) for size in sorted(set(sizes))]
+
+
+def evaluation_of(settings: Settings) -> Evaluation:
+    return fill(Evaluation, settings["eval"], "eval")
+
+
+def open_run(run: Run, settings: Settings, device: torch.device) -> tuple[nn.Module, Dataset]:
+    """A run's trained model on `device`, and the data on which `settings` ask to test it."""
+    checkpoint = Checkpoint.read(run.checkpoint_file)
+    stored = Path(checkpoint.settings["paths"]["data"])
+    cache = stored if (stored / f"{checkpoint.data}.h5").exists() else settings["paths"]["data"]
+    where = {"data": checkpoint.settings["data"], "paths": {"data": cache}}
+    dataset = open_data(where, device)
+    dataset.require_identity(checkpoint.data)
+    if test_path := evaluation_of(settings).test_path:
+        if "test_path" not in where["data"]:
+            raise UserError(f"{run.folder} was not trained on a file. Leave out eval.test_path.")
+        dataset = open_data(where | {"data": where["data"] | {"test_path": test_path}}, device)
+    return checkpoint.trained_model().to(device), dataset
+
+
+def evaluate(run: Run, settings: Settings, device: torch.device) -> list[Row]:
+    """Every measure of `run`, on the frames that the `eval` section of `settings` asks for."""
+    model, dataset = open_run(run, settings, device)
+    split, evaluation = dataset.held_out, evaluation_of(settings)
+    known = [truth.frame for truth in dataset.truths]
+    frames = evaluation.frames(split.frame, known, max(hidden_channels(model)))
+    label, tolerance = label_of(run.settings, is_wrapped(model)), settings["tolerance"] or TOLERANCE
+    # Exact targets go with the inputs of ε, so that one pass serves both.
+    targets = split.target if dataset.exact and dataset.test is not None else None
+    with progress(f"Evaluating {label}", (len(split) + 1) * len(frames)) as advance:
+        measured = measure(
+            model,
+            split.input,
+            split.frame,
+            frames,
+            targets=targets,
+            tolerance=tolerance,
+            advance=advance,
+        )
+        for index, frame in enumerate(frames):
+            if not dataset.exact and measured[index].eps_l2 is not None:
+                measured[index] = _with_truth(measured[index], model, dataset, frame)
+            advance(1)
+    inputs = "train" if dataset.test is None else "test"
+    return [
+        Row(
+            **vars(measures),
+            run=str(run.folder),
+            model=label,
+            data=dataset.identity,
+            inputs=Path(evaluation.test_path).name if evaluation.test_path else inputs,
+            train_resolution=split.frame.resolution,
+            tolerance=tolerance,
+        )
+        for measures in measured
+    ]
+
+
+def _with_truth(measures: Measures, model: nn.Module, dataset: Dataset, frame: Frame) -> Measures:
+    if truth := dataset.truth_for(frame):
+        measures = replace(measures, test_error=finite(mean_error(model, truth, frame)))
+    if finer := dataset.finer_than(frame):
+        measures = replace(measures, target_aliasing=target_aliasing(finer, frame))
+    return measures

@@ -1,0 +1,48 @@
+"""Carry out one prepared job, wherever a launcher has put it."""
+
+import os
+import traceback
+
+import torch
+
+from renobench import signals
+from renobench.devices import choose_device, provenance, tune_process
+from renobench.jobs import Job
+from renobench.report.aliasing import write_aliasing
+from renobench.results import write_rows
+from renobench.runs import Run
+from renobench.stages.evaluate import evaluate
+from renobench.stages.train import train
+
+
+def execute(job: Job) -> None:
+    """Do what the job's settings say. Its state and any traceback end up in its folder."""
+    if job.status()["state"] == "finished":
+        return
+    tune_process()
+    settings = job.settings
+    try:
+        with signals.interrupting():
+            device = choose_device(settings["device"])
+            facts = {"seed": settings["seed"]} if isinstance(job, Run) else {}
+            with job.claim(facts | provenance(device)):
+                _work(job, device)
+    except Exception:
+        with job.log_file.open("a", encoding="utf-8") as log:
+            traceback.print_exc(file=log)
+        raise
+
+
+def _work(job: Job, device: torch.device) -> None:
+    if isinstance(job, Run):
+        train(job, device)
+        if job.settings["command"] == "run":
+            job.add_rows(evaluate(job, job.settings, device))
+            write_aliasing(job.folder, job.rows())
+        return
+    run = Run(job.settings["runs"])
+    rows = evaluate(run, job.settings, device)
+    write_rows(job.folder / "rows.csv", rows)
+    if os.access(run.folder, os.W_OK):  # With the run, where `report` looks, unless it is not ours.
+        run.add_rows(rows)
+        write_aliasing(run.folder, run.rows())

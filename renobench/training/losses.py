@@ -1,0 +1,57 @@
+"""Losses. Each gives one value per sample, in raw output units."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol, runtime_checkable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from renobench.aliasing import relative
+from renobench.frames import Frame, Space
+
+
+@runtime_checkable
+class Loss(Protocol):
+    def __call__(self, output: Tensor, target: Tensor, frame: Frame) -> Tensor: ...
+
+
+def _relative(error: Tensor, target: Tensor, p: float = 2) -> Tensor:
+    """The relative error; the absolute one for a target that is zero everywhere."""
+    is_zero = ~target.flatten(1).any(dim=1, keepdim=True)
+    return relative(error, target.flatten(1) + is_zero * target[0].numel() ** (-1 / p), p)
+
+
+@dataclass(frozen=True)
+class RelativeLp:
+    """‖output − target‖ₚ / ‖target‖ₚ."""
+
+    p: Literal[1, 2] = 2
+
+    def __call__(self, output: Tensor, target: Tensor, frame: Frame) -> Tensor:
+        return _relative(output - target, target, self.p)
+
+
+@dataclass(frozen=True)
+class RelativeH1:
+    """The relative error in the norm √(‖f‖² + ‖∇f‖²), with exact derivatives on the unit cube."""
+
+    def __call__(self, output: Tensor, target: Tensor, frame: Frame) -> Tensor:
+        return _relative(_with_gradient(output - target, frame), _with_gradient(target, frame))
+
+
+def _with_gradient(values: Tensor, frame: Frame) -> Tensor:
+    """The function and each partial derivative, as coefficients in orthonormal bases."""
+    coefficients = frame.synthesis(values).coefficients
+    parts = [coefficients]
+    for dim, space in enumerate(frame.spaces, start=2):
+        along = coefficients.movedim(dim, -1)
+        k = space.wavenumbers(along.shape[-1])
+        if space is Space.POLYNOMIAL:  # P′ₖ sums (2j + 1) Pⱼ over j = k − 1, k − 3, …
+            steps = k[:, None] - k
+            matrix = 2 * np.sqrt(np.outer(2 * k + 1, 2 * k + 1)) * (steps > 0) * (steps % 2)
+            derivative = along @ along.new_tensor(matrix)
+        else:
+            derivative = along * along.new_tensor((2 if space is Space.FOURIER else 1) * np.pi * k)
+        parts.append(derivative.movedim(-1, dim))
+    return torch.cat(parts, dim=1)

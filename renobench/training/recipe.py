@@ -1,0 +1,94 @@
+"""From a run's settings to its objects."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import nn
+
+from renobench.aliasing import wrap
+from renobench.data.source import Layout, Source
+from renobench.errors import UserError
+from renobench.jobs import Settings
+from renobench.limits import require_grid_room, require_memory
+from renobench.models.layers import Conv, Model, Pointwise
+from renobench.models.normalised import Normalised
+from renobench.options import Count, NonNegative, build, fill, target_of
+from renobench.training.losses import Loss
+from renobench.training.objective import Cure
+from renobench.training.optimizers import Optimizer
+from renobench.training.schedules import Schedule
+
+_BYTES_PER_WEIGHT = 20  # itself, its gradient, Adam's two moments, and a checkpoint's copy
+
+
+@dataclass(frozen=True)
+class Trainer:
+    epochs: Count
+    batch_size: Count
+    checkpoint_seconds: NonNegative = 10.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    settings: Settings
+
+    @cached_property
+    def source(self) -> Source:
+        return build(Source, self.settings["data"], "data")
+
+    @cached_property
+    def trainer(self) -> Trainer:
+        return fill(Trainer, self.settings["trainer"], "trainer")
+
+    @cached_property
+    def cure(self) -> Cure:
+        return fill(Cure, self.settings["cure"], "cure")
+
+    @cached_property
+    def loss(self) -> Loss:
+        return build(Loss, self.settings["loss"], "loss")
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return build(Schedule, self.settings["scheduler"], "scheduler")
+
+    def model(self, layout: Layout) -> nn.Module:
+        """An untrained model from raw input to raw output."""
+        frame, channels = layout.frame, (layout.in_channels, layout.out_channels)
+        offers = {"dim": frame.dim, "in_channels": channels[0], "out_channels": channels[1]}
+        network = build(nn.Module, self.settings["model"], "model", frame=frame, **offers)
+        model = Normalised(network, frame, *channels)
+        return wrap(model, frame) if self.cure.wrap else model
+
+    def optimizer(self, model: nn.Module) -> Any:
+        weights = [weight for weight in model.parameters() if weight.requires_grad]
+        if not weights:
+            raise UserError("The model has no weights to train. `renobench audit` needs none.")
+        return build(Optimizer, self.settings["optimizer"], "optimizer", params=weights)
+
+    def check(self) -> Layout:
+        """Refuse, before any work is done, settings that are wrong or cannot fit in memory."""
+        _ = self.trainer, self.loss, self.schedule
+        layout = self.source.layout()
+        require_grid_room(layout.frame.shape, 1, "Lower data.resolution.")
+        ours = issubclass(target_of(nn.Module, self.settings["model"], "model"), Model)
+        with torch.device("meta" if ours else "cpu"):  # Our models can be sized without memory.
+            model = self.model(layout)
+        size = _BYTES_PER_WEIGHT * sum(weight.numel() for weight in model.parameters())
+        require_memory(size, "The model", "Lower model.width, model.depth or model.max_wavenumber.")
+        scale = max([1, *self.cure.scales, 2 * bool(self.cure.penalty)])
+        require_grid_room(
+            [round(n * scale) for n in layout.frame.shape],
+            2 * sum(hidden_channels(model)),
+            "Lower data.resolution, model.width or model.depth.",
+        )
+        self.optimizer(nn.Linear(1, 1))
+        return layout
+
+
+def hidden_channels(model: nn.Module) -> list[int]:
+    """The channels of each grid tensor that the model makes, as far as its layers tell."""
+    kinds = Pointwise | Conv | nn.Conv1d | nn.Conv2d | nn.Conv3d
+    return [len(module.weight) for module in model.modules() if isinstance(module, kinds)] or [1]

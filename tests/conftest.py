@@ -1,0 +1,15 @@
+import os
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # The suite runs one process per core.
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
