@@ -7,31 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from renobench.data.fields import gaussian_field, require_resolution, squared_wavenumbers
-from renobench.data.generator import Generator
-from renobench.data.source import Layout
-from renobench.frames import Frame, Space
-from renobench.options import Count, Dimension
+from renobench.data.fields import gaussian_field, squared_wavenumbers
+from renobench.data.generator import PeriodicGenerator
+from renobench.frames import Space
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bandlimited(Generator):
+class Bandlimited(PeriodicGenerator):
     """f ↦ g + ½ P_K(f·g), where g is f with mode k damped by 1/(1 + |k|²/16).
 
     f has the bandlimit K, amplitudes 1/(|k|² + 9) and unit variance in expectation.
     """
 
-    dim: Dimension = 2
-    resolution: Count = 61
-    bandlimit: Count = 30
-
     exact = True
-
-    def __post_init__(self) -> None:
-        require_resolution(self.resolution, self.bandlimit)
-
-    def layout(self) -> Layout:
-        return Layout(Frame.of("periodic", [self.resolution] * self.dim), 1, 1)
 
     def pairs(
         self, streams: Sequence[np.random.Generator], device: torch.device

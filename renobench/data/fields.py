@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from renobench.errors import UserError
 from renobench.frames import Function, Space
 
 
@@ -32,13 +31,3 @@ def gaussian_field(
     deviations = amplitude(squared_wavenumbers(space, dim, bandlimit))
     noise = torch.from_numpy(np.stack([s.standard_normal(deviations.shape) for s in streams]))
     return Function((space,) * dim, (noise * deviations / deviations.norm())[:, None].to(device))
-
-
-def require_resolution(resolution: int, bandlimit: int) -> None:
-    """Refuse a periodic grid that cannot hold functions of the stated bandlimit."""
-    if resolution < 2 * bandlimit + 1:
-        raise UserError(
-            f"A grid of {resolution} points is too coarse for the bandlimit {bandlimit}. "
-            f"Set data.resolution={2 * bandlimit + 1} or more, "
-            f"or data.bandlimit={(resolution - 1) // 2} or less."
-        )

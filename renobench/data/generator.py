@@ -20,7 +20,7 @@ from renobench.data.source import Dataset, Layout, Source, identity_of
 from renobench.errors import UserError, one_line
 from renobench.frames import Frame, change_frame
 from renobench.limits import require_disk, require_memory
-from renobench.options import Count, Natural
+from renobench.options import Count, Dimension, Natural
 from renobench.samples import Split, chunks
 from renobench.terminal import progress
 
@@ -41,6 +41,7 @@ class Generator(Source):
     seed: Natural = 0
 
     exact: ClassVar[bool] = False  # Whether the stored frame holds the pairs whole.
+    chunk_scale: ClassVar[int] = 1
 
     @abstractmethod
     def pairs(
@@ -119,7 +120,7 @@ class Generator(Source):
             for stream, (count, homes) in enumerate(
                 [(self.n_train, ["train"]), (self.n_test, ["test", "truth"])]
             ):
-                for part in chunks(count, truth.shape, device.type):
+                for part in chunks(count, truth.shape, device.type, self.chunk_scale):
                     numbers = range(part.start, part.stop)
                     streams = [np.random.default_rng([i, stream, self.seed]) for i in numbers]
                     for array, values in zip(_ARRAYS, self.pairs(streams, device), strict=True):
@@ -144,6 +145,26 @@ class Generator(Source):
             name: Split(_Cached(file[name]["input"]), _Cached(file[name]["target"]), frame)
             for name, (_, frame) in self._groups().items()
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class PeriodicGenerator(Generator):
+    """One channel in and out, on a periodic grid that holds the inputs' bandlimit."""
+
+    dim: Dimension = 2
+    resolution: Count = 61
+    bandlimit: Count = 30
+
+    def __post_init__(self) -> None:
+        if self.resolution < 2 * self.bandlimit + 1:
+            raise UserError(
+                f"A grid of {self.resolution} points is too coarse for the bandlimit "
+                f"{self.bandlimit}. Set data.resolution={2 * self.bandlimit + 1} or more, "
+                f"or data.bandlimit={(self.resolution - 1) // 2} or less."
+            )
+
+    def layout(self) -> Layout:
+        return Layout(Frame.of("periodic", [self.resolution] * self.dim), 1, 1)
 
 
 class _Cached:

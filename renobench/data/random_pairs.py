@@ -8,29 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from renobench.data.fields import gaussian_field, require_resolution
-from renobench.data.generator import Generator
-from renobench.data.source import Layout
-from renobench.frames import Frame
-from renobench.options import Count, Dimension
+from renobench.data.fields import gaussian_field
+from renobench.data.generator import PeriodicGenerator
 
 
 @dataclass(frozen=True, kw_only=True)
-class RandomPairs(Generator):
+class RandomPairs(PeriodicGenerator):
     """White noise of bandlimit K: on 2K + 1 points, independent normal values of deviation 1/3."""
 
     n_test: Literal[0] = 0  # Nothing carries over from one pair to another.
-    dim: Dimension = 2
-    resolution: Count = 61
-    bandlimit: Count = 30
 
     exact = True
-
-    def __post_init__(self) -> None:
-        require_resolution(self.resolution, self.bandlimit)
-
-    def layout(self) -> Layout:
-        return Layout(Frame.of("periodic", [self.resolution] * self.dim), 1, 1)
 
     def pairs(
         self, streams: Sequence[np.random.Generator], device: torch.device

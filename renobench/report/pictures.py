@@ -53,8 +53,7 @@ def draw_samples(
             _show(row[index], sample)
             row[index].set_title(f"{name} {index}")
         row[-1].plot(spectra[name], color=COLOURS[1])
-        if spectra[name].any():
-            row[-1].set_yscale("log")
+        log_axis(row[-1])
         row[-1].set_title(f"{name} spectrum")
         row[-1].yaxis.tick_right()
         row[-1].spines[["left", "right"]].set_visible(True)

@@ -1,0 +1,8 @@
+# An HDF5 file of the CNO paper.
+_target_: renobench.data.files.cno.CNOFile
+path: ???
+test_path: null # A file or a list. Without one, the last fifth of the samples is the test set.
+frame: null # These files store no grid: nodes, which are not periodic, unless set.
+resolution: null # The file's own, unless set. A coarser one projects.
+n_train: null
+n_test: null

@@ -1,0 +1,10 @@
+# A .mat file of the FNO paper.
+_target_: renobench.data.files.fno_mat.FNOMat
+path: ???
+test_path: null # A file or a list. Without one, the last fifth of the samples is the test set.
+frame: null # Overrules what the file says.
+input_time: null # The initial state, unless set.
+target_time: -1
+resolution: null # The file's own, unless set. A coarser one projects.
+n_train: null
+n_test: null

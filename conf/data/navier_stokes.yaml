@@ -1,0 +1,12 @@
+# The vorticity of a decaying flow in two dimensions.
+_target_: renobench.data.pde.navier_stokes.NavierStokes
+resolution: 61
+truth_resolution: 127
+bandlimit: 30 # Of the inputs.
+decay: 2.0 # Their spectrum falls as (|k|² + 9)^-decay.
+amplitude: 1.0
+viscosity: 0.0001
+time: 2.5
+n_train: 256
+n_test: 32
+seed: 0

@@ -1,0 +1,161 @@
+"""The named arrays in a file, whatever its format. Files are only ever read."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Protocol
+
+import h5py
+import numpy as np
+import torch
+
+from renobench.errors import UserError, one_line
+
+_MAX_LISTED = 16
+
+
+class Array(Protocol):
+    """Takes a tuple with a slice for each axis."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    def __getitem__(self, index: Any, /) -> np.ndarray: ...
+
+
+class ArrayFile:
+    """A file's numeric arrays by name. Groups such as Sample_0, Sample_1, … appear as `*`."""
+
+    def __init__(self, path: Path, stamp: tuple[int, ...]) -> None:
+        self.path, self.stamp = path, stamp
+        self.hdf5: Any = None
+        try:
+            found = dict(self._arrays())
+        except UserError:
+            raise
+        except Exception as error:  # Each format's reader has errors of its own.
+            raise UserError(
+                f"Cannot read {path}: it is damaged, or holds more than plain arrays "
+                f"({one_line(error)[:100]}). Save it again as arrays or tensors."
+            ) from error
+        self.arrays = {n: a for n, a in found.items() if a.dtype.kind in "biuf" and a.shape}
+
+    def __getitem__(self, name: str) -> Array:
+        if name.strip("/") not in self.arrays:
+            raise self.unclear(f"There is no real array {name!r}", "Name one of these.")
+        return self.arrays[name.strip("/")]
+
+    def unclear(self, cause: str, remedy: str) -> UserError:
+        """An error that shows what the file holds."""
+        listed = [f"{name} {tuple(array.shape)}" for name, array in self.arrays.items()]
+        shown = ", ".join(listed[:_MAX_LISTED]) + ", …" * (len(listed) > _MAX_LISTED)
+        return UserError(f"{cause}. {self.path} holds: {shown or 'no real arrays'}. {remedy}")
+
+    def require_unchanged(self) -> None:
+        if _stamp(self.path) != self.stamp:
+            raise UserError(f"{self.path} has changed while in use. Start a new run.")
+
+    def _arrays(self) -> Iterator[tuple[str, Any]]:
+        suffix = self.path.suffix.lower()
+        if h5py.is_hdf5(self.path):
+            self.hdf5 = h5py.File(self.path, "r", locking=False, rdcc_nbytes=2**26)
+            for name, array in _datasets(self.hdf5):
+                from_matlab = suffix == ".mat" or "MATLAB_class" in getattr(array, "attrs", ())
+                yield name, _Reversed(array) if from_matlab else array
+        elif suffix == ".npy":
+            yield self.path.stem, np.load(self.path, mmap_mode="r", allow_pickle=False)
+        elif suffix == ".npz":
+            with np.load(self.path, allow_pickle=False) as archive:
+                yield from archive.items()
+        elif suffix in (".pt", ".pth"):
+            content = torch.load(self.path, map_location="cpu", weights_only=True)
+            yield from ((name or self.path.stem, array) for name, array in _tensors(content, ""))
+        elif suffix == ".mat":
+            from scipy.io import loadmat
+
+            yield from ((n, a) for n, a in loadmat(self.path).items() if isinstance(a, np.ndarray))
+        else:
+            raise UserError(
+                f"{self.path} is not a whole HDF5, .npy, .npz, .pt or .mat file. "
+                "Check the download, or save the arrays in one of these formats."
+            )
+
+
+def open_file(path: Path | str) -> ArrayFile:
+    path = Path(path)
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Check data.path and the other data paths.")
+    return _opened(path, _stamp(path))
+
+
+_opened = lru_cache(maxsize=8)(ArrayFile)
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def natural_order(name: str) -> list[Any]:
+    """A sort key that puts Sample_2 before Sample_10."""
+    return [int(part) if i % 2 else part.lower() for i, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def _datasets(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    names = [name for name in group if not name.startswith("#")]  # MATLAB's bookkeeping
+    numbered = [name for name in names if re.fullmatch(r"(?i)(sample[_-]?)?\d+", name)]
+    if numbered and isinstance(group[numbered[0]], h5py.Group):
+        samples = [group[name] for name in sorted(numbered, key=natural_order)]
+        for name, _ in _datasets(samples[0]):
+            yield f"{prefix}*/{name}", _Stacked(samples, name)
+        names = sorted(set(names) - set(numbered))
+    for name in names:
+        if isinstance(member := group[name], h5py.Group):
+            yield from _datasets(member, f"{prefix}{name}/")
+        elif isinstance(member, h5py.Dataset):
+            yield prefix + name, member
+
+
+def _tensors(content: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
+    if isinstance(content, torch.Tensor):
+        yield (
+            name,
+            (content.float() if content.dtype == torch.bfloat16 else content).numpy(force=True),
+        )
+    elif isinstance(content, Mapping | list | tuple):
+        for key, part in content.items() if isinstance(content, Mapping) else enumerate(content):
+            yield from _tensors(part, f"{name}/{key}".lstrip("/"))
+
+
+class _Reversed:
+    """A MATLAB 7.3 array with MATLAB's order of axes, which HDF5 stores back to front."""
+
+    def __init__(self, array: Array) -> None:
+        self.array, self.shape, self.dtype = array, array.shape[::-1], array.dtype
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return self.array[index[::-1]].T
+
+
+class _Stacked:
+    """One array from each sample's group, along a new first axis."""
+
+    def __init__(self, groups: list[h5py.Group], name: str) -> None:
+        self.groups, self.name = groups, name
+        self.shape, self.dtype = (len(groups), *groups[0][name].shape), groups[0][name].dtype
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return np.stack([self._of(group)[index[1:]] for group in self.groups[index[0]]])
+
+    def _of(self, group: h5py.Group) -> h5py.Dataset:
+        array = group.get(self.name)
+        if array is None or array.shape != self.shape[1:]:
+            raise UserError(
+                f"{group.name} in {group.file.filename} has no {self.name} of the shape "
+                f"{self.shape[1:]}, as the first sample has. Mend or remove that sample."
+            )
+        return array

@@ -1,0 +1,128 @@
+"""`data=file`: any arrays, with whatever their shapes leave in doubt said in the config."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from renobench.data.files.arrays import ArrayFile, open_file
+from renobench.data.files.reader import Contents, Reader, listed
+from renobench.data.files.views import GRID_AXES, AxisName, Field
+from renobench.errors import UserError
+from renobench.frames import KINDS
+
+_USUAL_NAMES = (
+    ("x", "y"),
+    ("input", "target"),
+    ("inputs", "targets"),
+    ("input", "output"),
+    ("a", "u"),
+)
+_MAX_GUESSED_CHANNELS, _MIN_GUESSED_POINTS = 4, 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class File(Reader):
+    input: str | list[str] | None = None  # Several arrays become channels.
+    target: str | list[str] | None = None
+    target_path: str | None = None  # If the targets have a file of their own.
+    test_target_path: str | list[str] | None = None  # The same, for each of `test_path`.
+    axes: list[AxisName] | None = None
+    target_axes: list[AxisName] | None = None  # If they are not `axes`.
+    coordinates: list[str] | None = None  # For each grid axis, the array with its positions.
+
+    def contents(self, file: ArrayFile) -> Contents:
+        other = self._target_file(file)
+        inputs, targets = self._names(file, other)
+        fields = (
+            [
+                Field(file, name, _axes(file, name, self.axes, "axes"), self.input_time)
+                for name in inputs
+            ],
+            [
+                Field(
+                    other,
+                    name,
+                    _axes(other, name, self.target_axes or self.axes, "target_axes"),
+                    self.target_time,
+                )
+                for name in targets
+            ],
+        )
+        if self.frame is None:
+            kinds = [kind for kind in KINDS if kind not in ("jittered", "scattered")]
+            raise file.unclear(
+                "The file does not say where its values lie",
+                "Add data.frame=periodic for periodic values at j/n. Non-periodic values take "
+                "centres at (j+½)/n, nodes at j/(n−1), or open_nodes at j/n. "
+                f"All frames: {', '.join(kinds)}.",
+            )
+        contents = Contents(*fields, self.frame_for([*fields[0], *fields[1]], self.frame))
+        return (
+            contents.located(file, self.coordinates, keep_kind=True)
+            if self.coordinates
+            else contents
+        )
+
+    def _target_file(self, file: ArrayFile) -> ArrayFile:
+        if self.target_path is None:
+            return file
+        inputs = [self.path, *listed(self.test_path)]
+        targets = [self.target_path, *listed(self.test_target_path)]
+        if len(inputs) != len(targets):
+            raise UserError(
+                "With data.target_path, each data.test_path needs a data.test_target_path."
+            )
+        return open_file(targets[list(map(Path, inputs)).index(file.path)])
+
+    def _names(self, file: ArrayFile, other: ArrayFile) -> tuple[list[str], list[str]]:
+        """The arrays that the user named, each file's only one, or a pair with the usual names."""
+        usual = [(a, b) for a, b in _USUAL_NAMES if _is_field(file, a) and _is_field(other, b)]
+        names = []
+        for side, (source, given) in enumerate([(file, self.input), (other, self.target)]):
+            if given:
+                names.append(listed(given))
+            elif len(source.arrays) == 1:
+                names.append(list(source.arrays))
+            elif len(usual) == 1 and not (self.input or self.target):
+                names.append([usual[0][side]])
+            else:
+                raise source.unclear(
+                    "It is not clear which arrays to use", "Add data.input=NAME data.target=NAME."
+                )
+        return names[0], names[1]
+
+
+def _is_field(file: ArrayFile, name: str) -> bool:
+    return name in file.arrays and len(file[name].shape) > 1
+
+
+def _axes(file: ArrayFile, name: str, given: list[AxisName] | None, key: str) -> list[AxisName]:
+    shape = file[name].shape
+    if given:
+        if "sample" not in given:
+            raise file.unclear(f"data.{key} names no sample axis", "Add one to the list.")
+        # An array may lack the time or the channel axis of its partner, if it is clear which.
+        options = [
+            [a for a in given if a not in gone]
+            for gone in ((), ("time",), ("channel",), ("time", "channel"))
+        ]
+        fitting = {tuple(axes) for axes in options if len(axes) == len(shape)}
+        return list(fitting.pop()) if len(fitting) == 1 else given
+    # Certain enough: samples, then a few channels or none, then a square grid.
+    axes: list[AxisName] = ["sample"]
+    for position, size in enumerate(shape[1:]):
+        is_channel = size == 1 or (
+            position == 0 and size <= _MAX_GUESSED_CHANNELS and len(shape) > 2
+        )
+        axes.append("channel" if is_channel else "x")
+    grid = [size for size, axis in zip(shape, axes, strict=True) if axis == "x"]
+    names = iter(GRID_AXES)
+    if len(set(grid)) == 1 and len(grid) <= 3 and grid[0] >= _MIN_GUESSED_POINTS and shape[0] > 1:
+        return [next(names) if axis == "x" else axis for axis in axes]
+    example = ["sample", *GRID_AXES[: max(len(shape) - 2, 1)], "channel", "time"][
+        : max(len(shape), 2)
+    ]
+    raise file.unclear(
+        f"The shape {tuple(shape)} of {name} leaves its axes in doubt",
+        "Name them with sample, time, channel, x, y and z, "
+        f"as in data.{key}=[{','.join(example)}].",
+    )

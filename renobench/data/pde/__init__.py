@@ -1,0 +1,1 @@
+"""Solutions of partial differential equations: one integrator, and one file per equation."""

@@ -1,0 +1,30 @@
+"""Burgers' equation."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor
+
+from renobench.data.pde.integrator import Nonlinear
+from renobench.data.pde.problem import Evolution
+from renobench.data.pde.spectral import SpectralGrid
+from renobench.options import Positive
+
+
+@dataclass(frozen=True, kw_only=True)
+class Burgers(Evolution):
+    """∂ₜu + ∂ₓ(u²/2) = ν ∂ₓ²u."""
+
+    viscosity: Positive
+    dim: Literal[1] = 1
+
+    def linear(self, grid: SpectralGrid) -> Tensor:
+        return self.viscosity * grid.laplacian
+
+    def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
+        flux = grid.multiplier(-grid.gradient[0] / 2)
+        return lambda u: grid.spectrum(grid.values(u).square_()).mul_(flux)
+
+    def rate(self, grid: SpectralGrid, spectrum: Tensor) -> Tensor:
+        return 2 * math.pi * grid.bandlimit * grid.values(spectrum).abs().flatten(1).amax(1)

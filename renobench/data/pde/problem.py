@@ -1,0 +1,132 @@
+"""What the periodic equations share: random data, a time step, and a check of the result."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from renobench.data.fields import gaussian_field
+from renobench.data.generator import PeriodicGenerator
+from renobench.data.pde.integrator import ETDRK4, Nonlinear
+from renobench.data.pde.spectral import SpectralGrid
+from renobench.errors import UserError
+from renobench.frames import Frame
+from renobench.options import Count, NonNegative, Positive
+from renobench.samples import chunks
+
+_RATE_PER_STEP = 1.5  # RK4 is stable up to 2.8.
+_MIN_STEPS, _MAX_STEPS = 32, 10**6
+_MAX_TAIL = 2e-3  # The share of a solution's norm that its top tenth of wavenumbers may hold.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem(PeriodicGenerator):
+    """Solutions for fields of zero mean and RMS `amplitude`, with spectra (|k|² + 9)^−decay."""
+
+    decay: NonNegative = 2.0
+    amplitude: Positive = 1.0
+
+    @abstractmethod
+    def solve(self, values: Tensor) -> Tensor:
+        """The solution for periodic point values, on their grid and in their precision."""
+
+    def pairs(
+        self, streams: Sequence[np.random.Generator], device: torch.device
+    ) -> tuple[Tensor, Tensor]:
+        def amplitudes(k2: Tensor) -> Tensor:
+            return (k2 > 0) * (k2 / 9 + 1) ** -self.decay
+
+        field = gaussian_field(streams, amplitudes, self.dim, self.bandlimit, device)
+        values = self.amplitude * self.truth_frame().pseudo_inverse(field)
+        return values, self.solve(values if self.exact else values.float())
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearProblem(Problem):
+    """A solution operator that multiplies each mode. It keeps the band, so every grid is exact."""
+
+    exact = True
+
+    @abstractmethod
+    def symbol(self, grid: SpectralGrid) -> Tensor: ...
+
+    def solve(self, values: Tensor) -> Tensor:
+        grid = SpectralGrid(Frame.of("periodic", values.shape[2:]), 1, values)
+        return grid.unload(grid.load(values) * grid.multiplier(self.symbol(grid)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evolution(Problem):
+    """u(0) ↦ u(time) for ∂ₜu = L u + N(u), solved with all the modes of a finer grid."""
+
+    time: Positive
+    truth_resolution: Count
+
+    degree: ClassVar[int] = 2  # of the polynomial N
+    chunk_scale = 32  # Enough samples that many share a step count.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_finer(self.truth_resolution, self.resolution)
+
+    @abstractmethod
+    def linear(self, grid: SpectralGrid) -> Tensor:
+        """The symbol of L."""
+
+    @abstractmethod
+    def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
+        """N, from spectrum to spectrum."""
+
+    @abstractmethod
+    def rate(self, grid: SpectralGrid, spectrum: Tensor) -> Tensor:
+        """For each sample, a bound on how fast N turns or damps any mode."""
+
+    def truth_frame(self) -> Frame:
+        return self.layout().frame.at(self.truth_resolution)
+
+    def solve(self, values: Tensor, steps: int | None = None) -> Tensor:
+        """Unless `steps` is given, each sample gets a count of its own, whatever its batch."""
+        grid = SpectralGrid(Frame.of("periodic", values.shape[2:]), self.degree, values)
+        state, nonlinear = grid.load(values), self.nonlinear(grid)
+        counts = np.array([steps or self._steps(r) for r in self.rate(grid, state).tolist()])
+        for count in np.unique(counts).tolist():
+            alike = np.flatnonzero(counts == count).tolist()
+            integrator = ETDRK4(self.linear(grid), nonlinear, self.time / count, grid.dtype)
+            for part in chunks(len(alike), grid.shape, values.device.type, scale=8):
+                u = state[alike[part]]
+                for _ in range(count):
+                    u = integrator.step(u)
+                state[alike[part]] = u
+        self._require_resolved(grid, state)
+        return grid.unload(state)
+
+    def _steps(self, rate: float) -> int:
+        needed = max(self.time * rate / _RATE_PER_STEP, _MIN_STEPS)
+        if not needed <= _MAX_STEPS:
+            raise UserError(
+                f"A stable solution would take more than {_MAX_STEPS:,} steps. "
+                "Lower data.time, data.amplitude or data.truth_resolution."
+            )
+        return round(2 ** (math.ceil(2 * math.log2(needed)) / 2))  # Few counts make large batches.
+
+    def _require_resolved(self, grid: SpectralGrid, state: Tensor) -> None:
+        tail = (state * (grid.shell > 0.9 * grid.bandlimit)).flatten(1).norm(dim=1)
+        if not (tail <= _MAX_TAIL * state.flatten(1).norm(dim=1)).all():
+            fate = "outgrew its grid" if tail.isfinite().all() else "blew up"
+            raise UserError(
+                f"The {self.name} solution {fate}. Raise data.truth_resolution or the "
+                "diffusion, or lower data.time or data.amplitude."
+            )
+
+
+def require_finer(truth_resolution: int, resolution: int) -> None:
+    if truth_resolution <= resolution:
+        raise UserError(
+            f"The solver's grid of {truth_resolution} points must be finer than the stored one. "
+            f"Set data.truth_resolution={2 * resolution}."
+        )
