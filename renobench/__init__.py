@@ -4,15 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from renobench import frames, models
+    from renobench import frames, models, testing
     from renobench.aliasing import wrap
+    from renobench.diagnostics.audit import audit
     from renobench.frames import resample
     from renobench.training.checkpoint import load_model
 
 __version__ = "0.1.0"
-__all__ = ["frames", "load_model", "models", "resample", "wrap"]
+__all__ = ["audit", "frames", "load_model", "models", "resample", "testing", "wrap"]
 
 _HOMES = {
+    "audit": "renobench.diagnostics.audit",
     "load_model": "renobench.training.checkpoint",
     "resample": "renobench.frames",
     "wrap": "renobench.aliasing",

@@ -6,7 +6,7 @@ bandlimit: 30 # Of the inputs.
 decay: 2.0 # Their spectrum falls as (|k|² + 9)^-decay.
 amplitude: 1.0
 viscosity: 0.0001
-time: 2.5
-n_train: 256
+time: 0.75
+n_train: 384
 n_test: 32
 seed: 0

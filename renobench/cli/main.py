@@ -10,7 +10,7 @@ import renobench
 from renobench.cli.usage import COMMANDS, usage
 from renobench.errors import Interrupted, UserError, one_line
 
-FAILED = 2  # The exit code 1 is kept for a model that misses a given tolerance.
+NOT_EQUIVALENT, FAILED = 1, 2
 
 
 class _Parser(argparse.ArgumentParser):

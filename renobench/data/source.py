@@ -23,6 +23,10 @@ class Layout:
     in_channels: int
     out_channels: int
 
+    def offers(self) -> dict[str, Any]:
+        """The arguments that a model's constructor gets if it names them."""
+        return {"dim": self.frame.dim, **vars(self)}
+
 
 @dataclass(frozen=True)
 class Dataset:

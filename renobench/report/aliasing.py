@@ -84,7 +84,8 @@ def verdict_tables(rows: Sequence[Row]) -> list[Table]:
             cells = scientific(largest_eps(own)), scientific(on_training_grid(own, "shift_error"))
             table.rows.append([label, percent(error), *cells, outcome.word])
             if outcome.equivalent is None:
-                table.notes.append(f"{label}: {outcome.reason}")
+                hint = "; eval.frame=nodes does" * ("open_nodes" in own[0].frame)
+                table.notes.append(f"{label}: {outcome.reason}{hint}")
             for reason, failed in grouped(
                 filter(lambda r: r.reason, own), lambda r: r.reason
             ).items():

@@ -2,16 +2,19 @@
 
 import html
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import rich.table
 from rich import box
+from rich.console import Group, JustifyMethod, RenderableType
 from rich.text import Text
 
-from renobench.terminal import console, printable, say
+from renobench.terminal import console, printable
 
 MISSING = "–"
 _STYLES = {"equivalent": "green", "not equivalent": "red", "no verdict": "yellow"}
+_STYLES |= {"clean": "green", "at fault": "red", "not audited": "yellow"}
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -41,24 +44,19 @@ class Table:
     title: str = ""
     notes: list[str] = field(default_factory=list)
 
-    def renderable(self) -> rich.table.Table:
+    def rendered(self) -> Iterator[RenderableType]:
         table = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for name, numeric in zip(self.columns, self._numeric(), strict=True):
-            justify: rich.console.JustifyMethod = "right" if numeric else "left"
+            justify: JustifyMethod = "right" if numeric else "left"
             table.add_column(Text(printable(name)), justify=justify, overflow="fold")
         for row in self.rows:
             table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
-        return table
+        yield Text(f"\n{printable(self.title)}", "bold")
+        yield table
+        yield from (Text(printable(note), "dim") for note in self.notes)
 
     def show(self) -> None:
-        say(f"\n{self.title}", style="bold")
-        table = self.renderable()
-        # A log has no width to fit, so its lines stay whole.
-        natural = console.measure(table, options=console.options.update(width=1000)).maximum
-        table.width = None if console.is_terminal else natural
-        console.print(table, crop=False)
-        for note in self.notes:
-            say(note, style="dim")
+        console.print(Group(*self.rendered()))
 
     def markdown(self) -> str:
         def text(cell: str) -> str:
@@ -86,7 +84,7 @@ class Table:
         classes = [' class="number"' * numeric for numeric in self._numeric()]
 
         def line(tag: str, row: list[str]) -> str:
-            cells = zip(classes, map(html.escape, row), strict=True)
+            cells = zip(classes, (html.escape(c).replace("  ", "&emsp;") for c in row), strict=True)
             return "<tr>" + "".join(f"<{tag}{c}>{text}</{tag}>" for c, text in cells) + "</tr>"
 
         body = "\n".join(line("td", row) for row in self.rows)

@@ -28,17 +28,19 @@ class Evaluation:
     frame: str | list[str] | None = None  # By default, the training frame's kind.
     test_path: str | None = None  # A further test file for a run that was trained on a file.
 
+    @property
+    def sizes(self) -> list[int] | None:
+        return [self.resolutions] if isinstance(self.resolutions, int) else self.resolutions
+
     def frames(
         self, training: Frame, known: list[Frame] | None = None, channels: int = 1
     ) -> list[Frame]:
         """The frames to measure on. By default these include all on which the truth is `known`."""
-        if self.resolutions is None:
+        if (sizes := self.sizes) is None:
             sizes = default_resolutions(training.resolution, training.dim)
             sizes += [
                 frame.resolution for frame in known or [] if frame.resolution <= 2 * sizes[-1]
             ]
-        else:
-            sizes = self.resolutions if isinstance(self.resolutions, list) else [self.resolutions]
         if not sizes:
             raise UserError(
                 "eval.resolutions is empty. Give some, as in eval.resolutions=[61,121]."

@@ -56,11 +56,9 @@ class Recipe:
 
     def model(self, layout: Layout) -> nn.Module:
         """An untrained model from raw input to raw output."""
-        frame, channels = layout.frame, (layout.in_channels, layout.out_channels)
-        offers = {"dim": frame.dim, "in_channels": channels[0], "out_channels": channels[1]}
-        network = build(nn.Module, self.settings["model"], "model", frame=frame, **offers)
-        model = Normalised(network, frame, *channels)
-        return wrap(model, frame) if self.cure.wrap else model
+        network = build(nn.Module, self.settings["model"], "model", **layout.offers())
+        model = Normalised(network, layout.frame, layout.in_channels, layout.out_channels)
+        return wrap(model, layout.frame) if self.cure.wrap else model
 
     def optimizer(self, model: nn.Module) -> Any:
         weights = [weight for weight in model.parameters() if weight.requires_grad]

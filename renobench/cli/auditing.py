@@ -1,0 +1,46 @@
+"""`audit`: of stored runs, or of any module."""
+
+from functools import partial
+
+from renobench.cli.main import FAILED, NOT_EQUIVALENT
+from renobench.cli.overrides import is_training_word, key_of
+from renobench.cli.plan import Plan
+from renobench.cli.selection import finished_runs
+from renobench.devices import choose_device, tune_process
+from renobench.errors import UserError
+from renobench.stages.audit import audit_model, open_module, store_audit
+from renobench.stages.evaluate import open_run
+from renobench.terminal import console, say, shown_path
+
+
+def audit_command(plan: Plan) -> int:
+    """Without a tolerance, any audit that ran is a success. With one, it must find equivalence."""
+    tune_process()
+    subjects = []
+    for words in plan.jobs():
+        foreign = any(key_of(word) == "module" for word in words)
+        narrowing = [] if foreign else list(filter(is_training_word, words))
+        settings = plan.composer.settings([word for word in words if word not in narrowing])
+        if settings["runs"] and settings["module"]:
+            raise UserError("Give runs=DIR or module=FILE.py:NAME, not both.")
+        if settings["module"]:
+            subjects.append((settings["module"], settings, partial(open_module, settings)))
+            continue
+        if settings["weights"]:
+            raise UserError("weights needs the model that they belong to. Add module=FILE.py:NAME.")
+        for run in finished_runs(settings, narrowing):
+            subjects.append(
+                (str(shown_path(run.folder)), settings, partial(open_run, run, settings))
+            )
+
+    folder, verdicts = None, []
+    for number, (name, settings, open_subject) in enumerate(subjects):
+        result = audit_model(*open_subject(choose_device(settings["device"])), settings)
+        folder = folder or plan.folder(settings["paths"]["outputs"], "audit")
+        own = folder / str(number) if len(subjects) > 1 else folder
+        store_audit(result, own)
+        say(f"Audit of {name}", style="bold")
+        console.print(result)
+        say(f"\nResults: {shown_path(own)}")
+        verdicts.append(result.equivalent if settings["tolerance"] else True)
+    return NOT_EQUIVALENT if False in verdicts else FAILED if None in verdicts else 0

@@ -1,0 +1,149 @@
+"""Does a model depend on its grid, in which layer, and why?"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from renobench.aliasing import aliasing_error, relative, run_on
+from renobench.diagnostics.findings import Audit
+from renobench.diagnostics.layers import audit_layers
+from renobench.diagnostics.tracing import preserved
+from renobench.errors import UserError, one_line
+from renobench.frames import Frame
+from renobench.frames.spectrum import shell_spectrum
+from renobench.limits import require_grid_room
+from renobench.measures import evaluating, measure, placed, precise_enough
+from renobench.results import TOLERANCE, Verdict, verdict
+from renobench.samples import Samples
+
+_LAYER_SAMPLES = 2
+
+
+def audit(
+    model: nn.Module,
+    inputs: Samples | np.ndarray,
+    resolutions: Sequence[int] | None = None,
+    *,
+    tolerance: float = TOLERANCE,
+    frame: Frame | str | Sequence[str] = "periodic",
+    channels_last: bool = False,
+    worst_case: bool = False,
+) -> Audit:
+    """Measure how `model` depends on its grid. It needs no targets, and is left as it was.
+
+    `inputs` are (batch, channel, *grid) on the grid that the model is meant for, whose kind
+    `frame` names. With `channels_last`, both they and the model's tensors are (batch, *grid,
+    channel). `resolutions` count the points on the first axis; by default they are odd and even
+    ones up to twice the inputs'. `worst_case` adds a search for the input with the largest ε.
+    """
+    if not isinstance(model, nn.Module):
+        raise UserError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
+    samples = _standard(inputs, channels_last)
+    grid = tuple(samples.shape[2:])
+    base = frame if isinstance(frame, Frame) else Frame.of(frame, grid)
+    # No open_nodes frame spans another, so the values are read as lying on nodes with both ends.
+    base = base.resized(grid, [axis.kind.removeprefix("open_") for axis in base.axes])
+    frames = _frames(base, resolutions)
+    runner = _ChannelsLast(model) if channels_last else model
+    result = partial(Audit, tolerance=tolerance, frame=str(base), bandlimit=base.axes[0].bandlimit)
+
+    with preserved(model), evaluating(model):
+        values = placed(samples[:_LAYER_SAMPLES], model)
+        if obstacle := _obstacle(runner, values, base):
+            return result(Verdict(None, obstacle), measures=[], layers=[], spectra={})
+        measures = measure(runner, samples, base, frames, tolerance=tolerance)
+        runner, dtype, _ = precise_enough(runner, values, base, tolerance)
+        values, traced = values.to(dtype), runner.model if channels_last else runner
+        ran = {f: m for f, m in zip(frames, measures, strict=True) if m.eps_l2 is not None}
+        judged = [f for f, m in ran.items() if m.spans and not m.is_training_frame]
+        assert isinstance(traced, nn.Module)
+        layers = audit_layers(runner, traced, values, base, judged, tolerance)
+        spectra = {f.resolution: _output_spectrum(runner, values, base, f) for f in ran}
+        worst = None
+        if worst_case and judged:
+            from renobench.diagnostics import worst_case as search
+
+            hardest = max(judged, key=lambda f: ran[f].eps_l2 or 0)
+            worst = search.worst_case(runner, placed(samples[:64], runner).to(dtype), base, hardest)
+    outcome = verdict(measures, tolerance)
+    return result(outcome, measures=measures, layers=layers, spectra=spectra, worst_case=worst)
+
+
+class _ChannelsLast(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.model(x.movedim(1, -1).contiguous())
+        return y.movedim(-1, 1) if isinstance(y, Tensor) and y.ndim == x.ndim else y
+
+
+def _standard(inputs: Any, channels_last: bool) -> Samples:
+    if isinstance(inputs, np.ndarray):
+        inputs = torch.from_numpy(np.ascontiguousarray(inputs, inputs.dtype.newbyteorder("=")))
+    shape = tuple(getattr(inputs, "shape", ()))
+    if not 3 <= len(shape) <= 5 or 0 in shape:
+        layout = "(batch, *grid, channel)" if channels_last else "(batch, channel, *grid)"
+        raise UserError(f"The inputs must be {layout} with 1 to 3 grid axes, not of shape {shape}.")
+    if isinstance(inputs, Tensor):
+        if inputs.is_complex():
+            raise UserError("The inputs must be real. Give the two parts as channels.")
+        inputs = inputs.detach() if inputs.is_floating_point() else inputs.float()
+        inputs = inputs.movedim(-1, 1) if channels_last else inputs
+    if min(inputs.shape[2:]) < 2:
+        raise UserError(f"The shape {shape} has a grid axis of one point. Is it channels_last?")
+    return inputs
+
+
+def _frames(base: Frame, resolutions: Sequence[int] | None) -> list[Frame]:
+    n = base.resolution
+    if resolutions is None:
+        resolutions = [max(n // 2, 2), n, n + 1, n + 2, 3 * n // 2, 2 * n, 2 * n + 1]
+    if not len(resolutions) or any(size != int(size) or size < 1 for size in resolutions):
+        raise UserError(f"The resolutions must be positive whole numbers, not {list(resolutions)}.")
+    largest = [round(size * max(resolutions) / n) for size in base.shape]
+    require_grid_room(largest, 256, "Lower the resolutions.")
+    return [base.at(size) for size in sorted(set(map(int, resolutions)))]
+
+
+def _obstacle(model: nn.Module, values: Tensor, frame: Frame) -> str | None:
+    """Why ε would say nothing about this model, if that is so."""
+    if not values.isfinite().all():
+        raise UserError("The inputs hold NaN or infinite values. Remove those samples.")
+    try:
+        output, *repeats = (run_on(model, values.clone(), frame) for _ in range(3))
+    except Exception as error:
+        raise UserError(
+            f"The model fails on the inputs themselves, of shape {tuple(values.shape)}: "
+            f"{one_line(error)}. Check their channels and grid, and channels_last."
+        ) from error
+    if not (
+        isinstance(output, Tensor) and output.ndim == values.ndim and output.is_floating_point()
+    ):
+        got = (
+            f"{output.dtype} {tuple(output.shape)}"
+            if isinstance(output, Tensor)
+            else type(output).__name__
+        )
+        raise UserError(
+            f"The model must return one real tensor with a channel axis and the grid's axes, not {got}. "
+            "Put it in a module that does."
+        )
+    if not output.isfinite().all():
+        return "the output is NaN or infinite on the inputs' own grid"
+    noise = max(float(relative(repeat - output, output).max()) for repeat in repeats)
+    if noise > 10 * torch.finfo(output.dtype).eps:
+        return f"the model is random in eval mode: two calls with one input differ by {noise:.1e}"
+    if not output.any():
+        return "the output is zero, and ε = 0 says nothing about such a model"
+    return None
+
+
+def _output_spectrum(model: nn.Module, values: Tensor, frame: Frame, other: Frame) -> list[float]:
+    output = aliasing_error(model, values, frame, other).output
+    return shell_spectrum(output, other.resized(output.shape[2:])).tolist()

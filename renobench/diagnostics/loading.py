@@ -1,0 +1,131 @@
+"""A user's model, from a name and a file of weights."""
+
+import importlib.util
+import inspect
+import pkgutil
+import sys
+import zipfile
+from collections import OrderedDict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from renobench.errors import UserError, one_line
+
+_STATE_KEYS = ("state_dict", "model_state_dict", "model_state", "model")
+
+
+def load_module(name: str, **offers: Any) -> nn.Module:
+    """The module that `file.py:name` or `package.module:name` is, or returns when called.
+
+    `offers` go to a function or class that has parameters of those names.
+    """
+    place, _, attribute = name.rpartition(":")
+    if not place:
+        raise UserError(f"module={name} names nothing in it. Write module=my_model.py:build.")
+    if place.endswith(".py") and not Path(place).expanduser().is_file():
+        raise UserError(f"There is no file {place}. Check module={name}.")
+    try:
+        made = pkgutil.resolve_name(
+            f"{_imported(place) if place.endswith('.py') else place}:{attribute}"
+        )
+        if not isinstance(made, nn.Module):
+            wanted = inspect.signature(made).parameters
+            made = made(**{key: value for key, value in offers.items() if key in wanted})
+    except Exception as error:  # This runs the user's own code.
+        raise UserError(
+            f"Cannot build module={name}: {one_line(error)}. It must name an nn.Module, or a "
+            "function or class that makes one without arguments."
+        ) from error
+    if not isinstance(made, nn.Module):
+        raise UserError(f"module={name} gave a {type(made).__name__}. Return an nn.Module.")
+    return made
+
+
+def _imported(file: str) -> str:
+    """Import a file, under a name that hides no installed package."""
+    path, name = Path(file).expanduser().resolve(), "_renobench_audited"
+    sys.path.append(str(path.parent))
+    specification = importlib.util.spec_from_file_location(name, path)
+    assert specification and specification.loader
+    sys.modules[name] = importlib.util.module_from_spec(specification)
+    specification.loader.exec_module(sys.modules[name])
+    return name
+
+
+def load_weights(model: nn.Module, path: Path) -> None:
+    """Load a state dict, a Lightning or neuraloperator checkpoint, or safetensors. All must fit."""
+    if path.is_dir() and len(found := list(path.glob("*state_dict.pt"))) == 1:
+        [path] = found
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Check weights=.")
+    content = _read(path)
+    while isinstance(content, Mapping) and (
+        key := next((k for k in _STATE_KEYS if isinstance(content.get(k), Mapping)), None)
+    ):
+        content = content[key]
+    stored = _tensors(content) if isinstance(content, Mapping) else {}
+    if not stored:
+        raise UserError(f"{path} holds no state dict. Save one: torch.save(model.state_dict(), …).")
+    wanted = _tensors(model.state_dict())
+    # Lightning, DataParallel and torch.compile each put a prefix before the names.
+    first = next(iter(wanted), "")
+    prefixes = [
+        key.removesuffix(first) for key in stored if key == first or key.endswith(f".{first}")
+    ]
+    prefixes = [prefix for prefix in prefixes if all(prefix + key in stored for key in wanted)]
+    if len(prefixes) > 1 and "" not in prefixes:
+        raise UserError(
+            f"{path} holds several such models, under {prefixes}. Save the one you mean."
+        )
+    prefix = min(prefixes, key=len, default="")
+    try:
+        model.load_state_dict(
+            {k.removeprefix(prefix): v for k, v in stored.items() if k.startswith(prefix)}
+        )
+    except RuntimeError as error:
+        raise UserError(
+            f"The weights in {path} do not fit the model: {' '.join(str(error).split())[:300]} "
+            "Build it as it was in training."
+        ) from error
+
+
+class _Ignored:
+    """Stands in for every class and function that a checkpoint names, so that none is run."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+def _read(path: Path) -> Any:
+    try:
+        if path.suffix == ".safetensors":
+            from safetensors.torch import load_file
+
+            return load_file(path)
+        # Checkpoints keep their hyperparameters, as objects, beside the weights.
+        names = (
+            torch.serialization.get_unsafe_globals_in_checkpoint(path)
+            if zipfile.is_zipfile(path)
+            else []
+        )
+        stand_ins: list[Any] = [
+            (OrderedDict if n.endswith("AttributeDict") else _Ignored, n) for n in names
+        ]
+        with torch.serialization.safe_globals(stand_ins):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # The readers raise whatever the file leads them to.
+        raise UserError(
+            f"Cannot read {path}: it is damaged, or cannot be loaded without running code from it. "
+            "Save the weights alone: torch.save(model.state_dict(), …)."
+        ) from error
+
+
+def _tensors(state: Mapping[str, Any]) -> dict[str, Tensor]:
+    return {str(key): value for key, value in state.items() if isinstance(value, Tensor)}
