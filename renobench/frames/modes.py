@@ -5,9 +5,9 @@ imaginary part of f̂(k) for 0 ≤ k₁ ≤ m₁ and |kᵢ| ≤ mᵢ, with the l
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -17,7 +17,9 @@ from renobench.frames.change import resample
 from renobench.frames.products import product, shown, stored
 
 # Products cost in proportion to the modes kept. Past this wavenumber the FFT is faster.
-_MAX_PRODUCT_WAVENUMBER = 128
+_MAX_PRODUCT_WAVENUMBER = 96
+
+LinearMap = Callable[[Tensor], Tensor]
 
 
 class ModeTransform(Protocol):
@@ -46,7 +48,7 @@ def mode_transform(
 ) -> ModeTransform:
     """The faster transform for these sizes. A period above 1 pads that axis with zeros."""
     if max(wavenumbers) > _MAX_PRODUCT_WAVENUMBER and max(periods) == 1:
-        return ByFFT(shape, wavenumbers, device)
+        return ByFFT(shape, wavenumbers, dtype, device)
     return ByProducts(shape, wavenumbers, periods, dtype, device)
 
 
@@ -105,25 +107,69 @@ class ByFFT:
     """The whole FFT, of which the kept modes are picked."""
 
     def __init__(
-        self, shape: tuple[int, ...], wavenumbers: tuple[int, ...], device: torch.device
+        self,
+        shape: tuple[int, ...],
+        wavenumbers: tuple[int, ...],
+        dtype: torch.dtype,
+        device: torch.device,
     ) -> None:
         self.shape = shape
         self.grid = tuple(max(n, 2 * m + 1) for n, m in zip(shape, wavenumbers, strict=True))
         self.half = (self.grid[0] // 2 + 1, *self.grid[1:])
-        self.dims = tuple(reversed(range(len(shape))))  # rfftn halves the last that it is given.
+        self.dims = tuple(range(len(shape), 0, -1))  # rfftn halves the last that it is given.
         indices = np.ravel_multi_index(np.ix_(*_ranges(wavenumbers)), self.half, mode="wrap")
         self.kept = torch.tensor(indices, device=device).flatten()
+        # Analysis and synthesis are adjoint up to these weights. A mode with k₁ > 0 counts twice.
+        twice = self.kept >= math.prod(self.half[1:])
+        self.weights = (math.prod(self.grid) * (1 + twice)).to(dtype).view(-1, 1, 1, 1)
 
     def analysis(self, values: Tensor) -> Tensor:
         if self.grid != self.shape:
             values = stored(resample(shown(values), self.grid))
-        z = torch.fft.rfftn(values, dim=self.dims, norm="forward").flatten(0, -3)[self.kept]
-        return torch.view_as_real(z).movedim(-1, 1).contiguous()
+        return _Linear.apply(values, self._analysis, lambda z: self._synthesis(z / self.weights))
 
     def synthesis(self, spectrum: Tensor, plus: Tensor | None = None) -> Tensor:
-        kept = torch.complex(*spectrum.unbind(1))
-        z = kept.new_zeros(math.prod(self.half), *kept.shape[1:]).index_copy_(0, self.kept, kept)
-        values = torch.fft.irfftn(z.unflatten(0, self.half), self.grid[::-1], self.dims, "forward")
+        values = _Linear.apply(
+            spectrum, self._synthesis, lambda v: self._analysis(v) * self.weights
+        )
         if self.grid != self.shape:
             values = stored(resample(shown(values), self.shape))
-        return values.contiguous() if plus is None else plus + values
+        return values if plus is None else plus + values
+
+    # Transposing as a matrix, to FFTs on contiguous rows, is twice as fast as a strided FFT.
+    def _analysis(self, values: Tensor) -> Tensor:
+        rows = values.reshape(math.prod(self.grid), -1).T.contiguous().unflatten(1, self.grid)
+        z = torch.fft.rfftn(rows, dim=self.dims).flatten(1)
+        kept = z.gather(1, self.kept.expand(len(z), -1))
+        pairs = torch.view_as_real(kept).flatten(1).T.contiguous().div_(math.prod(self.grid))
+        return pairs.view(-1, 2, *values.shape[-2:])
+
+    def _synthesis(self, spectrum: Tensor) -> Tensor:
+        pairs = spectrum.flatten(0, 1).flatten(1).T.contiguous()
+        kept = torch.view_as_complex(pairs.unflatten(1, (-1, 2)))
+        z = kept.new_zeros(len(kept), math.prod(self.half))
+        z.scatter_(1, self.kept.expand(len(z), -1), kept)
+        rows = torch.fft.irfftn(z.unflatten(1, self.half), self.grid[::-1], self.dims, "forward")
+        return rows.flatten(1).T.contiguous().view(*self.grid, *spectrum.shape[-2:])
+
+
+class _Linear(torch.autograd.Function):
+    """A linear map with a known adjoint. torch's own for a real FFT does a whole complex one."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor, linear: LinearMap, adjoint: LinearMap) -> Tensor:
+        return linear(x)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        _, ctx.linear, ctx.adjoint = inputs
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _Linear.apply(gradient, ctx.adjoint, ctx.linear), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, *_: None) -> Tensor:
+        return ctx.linear(tangent)

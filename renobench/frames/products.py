@@ -4,6 +4,7 @@ Every tensor has the shape (batch, channel, *grid). Hidden tensors are stored in
 (*grid, batch, channel), where transforms and pointwise maps are products on contiguous memory.
 """
 
+import inspect
 import math
 import platform
 from collections.abc import Callable, Sequence
@@ -102,6 +103,10 @@ class _Product(torch.autograd.Function):
     def jvp(ctx: Any, *tangents: Any) -> Tensor:
         (a, b), (da, db, *added) = ctx.saved_tensors, tangents
         return sum((term for term in added if term is not None), da @ b + a @ db)
+
+
+# `apply` would work this out anew in every call, which takes as long as a small product.
+vars(_Product.forward)["__signature__"] = inspect.signature(_Product.forward)
 
 
 def _transposed_product(a: Tensor, b: Tensor) -> Tensor:

@@ -21,6 +21,8 @@ class DeepONet(Model):
     The branch reads the values of the training grid, so other grids reach it through eq. 3.6.
     """
 
+    piece_scale = 64  # It has no wide hidden tensors on the grid.
+
     def __init__(
         self,
         dim: Dimension = 2,

@@ -48,6 +48,8 @@ class FourierNetwork(Model, ABC):
             axis.bandlimit if bandlimit is None else bandlimit for axis in self.frame.axes
         ]
         self.band = self._band(bandlimits) if self.alias_free or bandlimit else None
+        if self.band is not None:
+            self.piece_scale = 1  # Activations run on a finer grid.
         self.max_wavenumber = [max_wavenumber] * dim
         for limiting in filter(None, [frame, self.band]):
             held = ((size - 1) // 2 for size in limiting.shape)

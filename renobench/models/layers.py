@@ -21,7 +21,8 @@ class Model(nn.Module):
     """
 
     takes_frame = True
-    independent_samples = True  # A batch may be trained on in pieces.
+    # Samples do not interact, so a batch is trained on in pieces of this many cache-sized chunks.
+    piece_scale = 2
 
     def __init__(self, dim: int, frame: Frame | None) -> None:
         super().__init__()

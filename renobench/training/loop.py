@@ -87,10 +87,10 @@ class Training:
         for group in self.optimizer.param_groups:
             group["lr"] = lr
         batch = self._batch(*divmod(state.step, self.batches))
-        in_pieces = getattr(self.normalised.network, "independent_samples", False)
+        piece_scale = getattr(self.normalised.network, "piece_scale", None)
         stream = self._reseed(_STEP, state.step)
         self.epoch_loss += backpropagate(
-            self.model, batch, self.train.frame, recipe.loss, recipe.cure, stream, in_pieces
+            self.model, batch, self.train.frame, recipe.loss, recipe.cure, stream, piece_scale
         )
         self.optimizer.step()
         self.model.zero_grad()

@@ -30,18 +30,20 @@ def backpropagate(
     loss: Loss,
     cure: Cure,
     random: np.random.Generator,
-    in_pieces: bool,
+    piece_scale: int | None,
 ) -> Tensor:
     """Add the gradient of the batch's mean objective to the model, and return its summed loss.
 
-    A batch goes `in_pieces` to keep hidden tensors small, which is right only if the model treats
-    its samples independently.
+    With a `piece_scale` the batch goes in pieces, which keeps hidden tensors small. That is right
+    only for a model that treats its samples independently.
     """
     n, count = frame.resolution, len(batch[0])
     grid = frame.at(max(round(n * random.choice(cure.scales)), 2)) if cure.scales else frame
     other = frame.at(int(random.integers(n + 1, 2 * n + 1))) if cure.penalty else None
     largest = max(grid.shape, other.shape if other else ())
-    pieces = chunks(count, largest, batch[0].device.type, scale=2) if in_pieces else [slice(None)]
+    pieces = (
+        chunks(count, largest, batch[0].device.type, piece_scale) if piece_scale else [slice(None)]
+    )
     total = batch[0].new_zeros(())
     for piece in pieces:
         values, target = (change_frame(array[piece], frame, grid) for array in batch)

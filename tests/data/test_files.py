@@ -1,0 +1,284 @@
+import os
+import pickle
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import scipy.io
+import torch
+from helpers import close, json_of, rows_of, same_weights
+
+from renobench import resample
+from renobench.data.files.cno import CNOFile
+from renobench.data.files.fno_mat import FNOMat
+from renobench.data.files.generic import File
+from renobench.data.files.grids import axis_at
+from renobench.data.files.pdebench import PDEBench
+from renobench.data.files.well import Well
+from renobench.errors import UserError
+from renobench.training import loop
+
+random = np.random.default_rng(0).standard_normal
+X, Y = random((10, 8, 8)), random((10, 8, 8))
+QUICK = "model.width=4 model.depth=1 trainer.epochs=1"
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def hdf5(name, arrays, **options):
+    with h5py.File(name, "w", **options) as file:
+        for key, array in arrays.items():
+            file[key] = array
+    return name
+
+
+def matlab_73(name, arrays):
+    return hdf5(name, {key: np.asarray(a).T for key, a in arrays.items()}, userblock_size=512)
+
+
+def opened(kind, path, **settings):
+    return kind(path=str(Path(path).absolute()), **settings).open(
+        Path("cache"), torch.device("cpu")
+    )
+
+
+def assert_holds(data, inputs, targets, frame):
+    for array, expected in (("input", inputs), ("target", targets)):
+        close(
+            torch.cat([getattr(split, array)[:] for split in (data.train, data.test)]),
+            expected,
+            1e-6,
+        )
+    assert data.train.frame.name == frame
+
+
+def test_every_format_gives_the_same_data():
+    arrays = {"x": X, "y": Y}
+    np.savez("d.npz", **arrays)
+    np.save("d.npy", X.astype(">f8"))
+    np.save("t.npy", np.asfortranarray(Y))
+    torch.save({key: torch.tensor(a) for key, a in arrays.items()}, "d.pt")
+    scipy.io.savemat("d.mat", arrays)
+    Path("new").mkdir()
+    paths = ["d.npz", "d.pt", "d.mat", hdf5("d.h5", arrays), matlab_73("new/d.mat", arrays)]
+    sets = [opened(File, path, frame="periodic") for path in paths]
+    sets.append(opened(File, "d.npy", target_path="t.npy", frame="periodic"))
+    for data in sets:
+        assert_holds(data, X[:, None], Y[:, None], "periodic")
+    assert len({data.identity for data in sets}) == 1
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, ">i4", np.float16])
+def test_other_number_types(dtype):
+    x = (X > 0).astype(dtype)
+    data = opened(File, hdf5("d.h5", {"x": x, "y": Y}), frame="nodes")
+    assert_holds(data, (X > 0)[:, None] * 1.0, Y[:, None], "nodes")
+
+
+def test_axes_times_and_several_arrays():
+    a, u = random((5, 6, 4)), random((5, 6, 4, 7))
+    settings = {"axes": ["sample", "x", "y", "time"], "frame": ["periodic", "centres"]}
+    hdf5("d.h5", {"a": a, "u": u})
+    data = opened(
+        File, "d.h5", input=["a", "u"], target="u", input_time=[0, 2], target_time=-2, **settings
+    )
+    assert_holds(
+        data, np.stack([a, u[..., 0], u[..., 2]], 1), u[:, None, ..., 5], "periodic×centres"
+    )
+    close(data.train.input[torch.tensor([3, 0])], data.train.input[:][[3, 0]])
+
+
+def test_a_coarser_training_grid_projects_and_keeps_the_truth():
+    data = opened(File, hdf5("d.h5", {"x": X, "y": Y}), frame="periodic", resolution=5, n_test=3)
+    close(data.train.target[:], resample(torch.tensor(Y[:7, None]), 5), 1e-5)
+    close(data.truth_for(data.train.frame.at(8)).target[:], Y[7:, None], 1e-6)
+
+
+def with_nan():
+    y = Y.copy()
+    y[3, 1, 1] = np.nan
+    return {"x": X, "y": y}
+
+
+@pytest.mark.parametrize(
+    ("arrays", "settings", "message"),
+    [
+        ({"x": X, "y": Y}, {"frame": None}, r"x \(10, 8, 8\).*data.frame=periodic"),
+        ({"p": X, "q": Y}, {}, r"p \(10, 8, 8\), q \(10, 8, 8\).*data.input=NAME"),
+        ({"x": X, "y": Y}, {"input": "z", "target": "y"}, "no real array 'z'"),
+        ({"x": X * 1j, "y": Y}, {"input": "x", "target": "y"}, "no real array 'x'"),
+        (dict.fromkeys("xy", random((4, 32, 128))), {}, r"in doubt.*data.axes="),
+        (dict.fromkeys("xy", random((1, 16, 16))), {}, "in doubt"),
+        (dict.fromkeys("xy", random((4, 8, 8, 3))), {}, "in doubt"),
+        ({"x": X, "y": Y}, {"axes": ["sample", "x", "x"]}, "do not fit"),
+        ({"x": X, "y": Y[:9]}, {}, "x has 10 and y has 9"),
+        ({"x": X, "y": random((10, 16, 16))}, {}, "grids differ"),
+        (with_nan(), {}, "Sample 3 of y"),
+        ({"x": X * 1e300, "y": Y}, {}, "beyond float32"),
+        ({"x": X, "y": Y}, {"n_train": 9, "n_test": 2}, "10 samples cannot give"),
+        ({"x": X, "y": Y}, {"resolution": 9}, "finer than the file"),
+        ({"x": X, "y": Y}, {"test_path": "d.h5"}, "names the training file"),
+        ({"x": X, "y": Y}, {"frame": "scattered"}, "need their positions"),
+        ({"u": X}, {"axes": ["sample", "time", "x"], "target_time": []}, "selects none"),
+        ({"u": X}, {"axes": ["sample", "time", "x"], "target_time": 8}, "times 0 to 7"),
+        ({"u": X}, {"axes": ["sample", "time", "x"], "target_time": -8}, "are both"),
+    ],
+)
+def test_what_is_unclear_or_wrong_is_refused(arrays, settings, message):
+    with pytest.raises(UserError, match=message):
+        opened(File, hdf5("d.h5", arrays), **{"frame": "periodic"} | settings)
+
+
+class Payload:
+    def __reduce__(self):
+        return Path.touch, (Path("ran"),)
+
+
+def test_no_pickle_is_run():
+    torch.save({"x": Payload()}, "d.pt")
+    np.save("d.npy", np.array([Payload()], dtype=object))
+    Path("d.npz").write_bytes(pickle.dumps(Payload()))
+    for path in ("d.pt", "d.npy", "d.npz"):
+        with pytest.raises(UserError, match="Cannot read"):
+            opened(File, path, frame="periodic")
+    assert not Path("ran").exists()
+
+
+def centres(n, length=1.0):
+    return ((np.arange(n) + 0.5) * length / n).astype("f4")
+
+
+def test_pdebench():
+    u = random((5, 4, 8))
+    hdf5("b.hdf5", {"tensor": u, "x-coordinate": centres(8), "t-coordinate": np.arange(5.0)})
+    assert_holds(opened(PDEBench, "b.hdf5"), u[:, :1], u[:, -1:], "periodic_centres")
+
+    square = {"x-coordinate": centres(8), "y-coordinate": centres(8)}
+    hdf5("darcy.hdf5", {"nu": X, "tensor": Y[:, None]} | square)
+    assert_holds(opened(PDEBench, "darcy.hdf5"), X[:, None], Y[:, None], "centres")
+
+    u = random((5, 3, 8, 6, 2))
+    members = {"grid/x": centres(8), "grid/y": centres(6), "grid/t": np.arange(3.0)}
+    hdf5(
+        "s.h5", {f"{i:04}/{k}": v for i in range(5) for k, v in (members | {"data": u[i]}).items()}
+    )
+    assert_holds(opened(PDEBench, "s.h5"), *np.moveaxis(u[:, [0, 2]], (1, 4), (0, 2)), "centres")
+
+    u = random((4, 5, 3, 8, 8))
+    flow = dict(zip(["density", "pressure", "Vx", "Vy"], u, strict=True)) | square
+    for name, frame in [("CFD_periodic_T.h5", "periodic_centres"), ("CFD_trans.h5", "centres")]:
+        assert_holds(opened(PDEBench, hdf5(name, flow)), *u[:, :, [0, 2]].swapaxes(0, 2), frame)
+
+
+def test_a_cropped_domain_is_not_a_finer_grid():
+    hdf5("a.h5", {"tensor": random((5, 2, 8)), "x-coordinate": centres(8)})
+    hdf5("b.h5", {"tensor": random((5, 2, 16)), "x-coordinate": centres(16, 0.5)})
+    with pytest.raises(UserError, match="another domain"):
+        opened(PDEBench, "a.h5", test_path="b.h5")
+
+
+@pytest.mark.parametrize("save", [scipy.io.savemat, matlab_73])
+def test_the_files_of_the_fno_paper(save):
+    u = random((10, 8, 8, 3))
+    save("b.mat", {"a": X[:, 0], "u": Y[:, 0]})
+    save("d.mat", {"coeff": X, "sol": Y})
+    save("n.mat", {"a": X, "u": u, "t": [[1.0, 2, 3]]})
+    assert_holds(opened(FNOMat, "b.mat"), X[:, :1], Y[:, :1], "periodic")
+    assert_holds(opened(FNOMat, "d.mat"), X[:, None], Y[:, None], "nodes")
+    assert_holds(opened(FNOMat, "n.mat"), X[:, None], u[:, None, ..., 2], "periodic")
+    close(opened(FNOMat, "n.mat", input_time=1).train.input[:], u[:8, None, ..., 1], 1e-6)
+
+
+@pytest.mark.parametrize("names", [("Sample", "input", "output"), ("sample", "Input", "Output")])
+def test_cno_samples_come_in_numeric_order(names):
+    pairs = random((2, 12, 8, 8))
+    arrays = {f"{names[0]}_{i}/{names[1 + s]}": pairs[s, i] for i in range(12) for s in (0, 1)}
+    assert_holds(
+        opened(CNOFile, hdf5("c.h5", arrays | {"min_inp": 0.0})), *pairs[:, :, None], "nodes"
+    )
+
+
+def well_file(path, scalar, vector, mask):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file["dimensions/x"] = np.arange(8) / 8
+        file["dimensions/z"] = (1 - np.cos(np.pi * centres(6))) / 2
+        file["dimensions"].attrs["spatial_dims"] = ["x", "z"]
+        for dimension, kind in (("x", "PERIODIC"), ("z", "wall")):
+            condition = file.create_group(f"boundary_conditions/{dimension}")
+            condition.attrs.update(associated_dims=[dimension], bc_type=kind)
+        file["t0_fields/p"], file["t0_fields/mask"], file["t1_fields/v"] = scalar, mask, vector
+        file["t0_fields"].attrs["field_names"] = ["p", "mask"]
+        file["t0_fields/mask"].attrs.update(sample_varying=False, time_varying=False)
+
+
+def test_the_well():
+    p, v, mask = random((7, 3, 8, 6)), random((7, 3, 8, 6, 2)), random((1, 6))
+    for name, part in (
+        ("train/f_2", slice(2)),
+        ("train/f_10", slice(2, 5)),
+        ("test/f", slice(5, 7)),
+    ):
+        well_file(Path(f"set/data/{name}.hdf5"), p[part], v[part], mask)
+    inputs = np.stack([p[:, 0], mask + 0 * p[:, 0], v[:, 0, ..., 0], v[:, 0, ..., 1]], 1)
+    targets = np.stack([p[:, 2], v[:, 2, ..., 0], v[:, 2, ..., 1]], 1)
+    assert_holds(opened(Well, "set", target_time=2), inputs, targets, "periodic×chebyshev")
+
+
+@pytest.mark.parametrize(
+    ("coordinates", "kind"),
+    [
+        (centres(64), "centres"),
+        (centres(64, 2) - 1, "centres"),
+        (np.linspace(0, 1, 64), "nodes"),
+        (np.linspace(-1, 1, 64), "nodes"),
+        (np.linspace(0, 2 * np.pi, 64, endpoint=False), "open_nodes"),
+        (np.linspace(1, 2, 64) ** 2, "scattered"),
+    ],
+)
+def test_frames_from_coordinates(coordinates, kind):
+    axis = axis_at(coordinates.astype(float), periodic=False)
+    assert (axis.kind, axis.size) == (kind, 64)
+    assert axis.condition <= 10
+
+
+def test_a_run_on_files_from_training_to_further_tests(cli):
+    for name, n in (("train", 8), ("test", 8), ("fine", 16), ("finer", 24)):
+        hdf5(f"my {name}=1.h5", {"x": random((6, n, n)), "y": random((6, n, n))})
+    before = Path("my train=1.h5").read_bytes()
+    files = "'data.path=my train=1.h5' \"data.test_path=['my test=1.h5','my fine=1.h5']\""
+    cli(f"run data=file {files} data.frame=centres {QUICK} hydra.run.dir=run")
+    rows = {int(row["resolution"]): row for row in rows_of("run/aliasing.csv")}
+    assert float(rows[8]["test_error"]) == pytest.approx(json_of("run/metrics.json")["test_error"])
+    assert float(rows[8]["target_aliasing"]) > 0.5
+    assert (bool(rows[16]["test_error"]), bool(rows[max(rows)]["test_error"])) == (True, False)
+    cli("eval-resolution runs=run 'eval.test_path=my finer=1.h5' hydra.run.dir=more")
+    assert next(r for r in rows_of("more/aliasing.csv") if r["resolution"] == "24")["test_error"]
+    assert Path("my train=1.h5").read_bytes() == before
+
+    os.utime("my train=1.h5")  # Touched or copied, it is the same data.
+    cli("eval-resolution runs=run eval.resolutions=[9]")
+    Path("my train=1.h5").unlink()
+    hdf5("my train=1.h5", {"x": random((6, 8, 8)), "y": random((6, 8, 8))})
+    assert "has changed since" in cli("eval-resolution runs=run", code=2)
+
+
+def test_a_streamed_file_trains_to_the_same_bits(cli, monkeypatch):
+    line = f"train data=file data.path={hdf5('d.h5', {'x': X, 'y': Y})} data.frame=periodic {QUICK}"
+    cli(f"{line} trainer.batch_size=3 hydra.run.dir=resident")
+    monkeypatch.setattr(loop, "_MAX_RESIDENT_BYTES", 0)
+    cli(f"{line} trainer.batch_size=3 hydra.run.dir=streamed")
+    assert same_weights("resident", "streamed")
+
+
+def test_a_file_larger_than_memory_is_never_read_whole():
+    with h5py.File("huge.h5", "w") as file:  # 1 TB, of which nothing is stored
+        file.create_dataset("u", (10**6, 64, 64, 64), "f4", chunks=(1, 1, 64, 64), fillvalue=2)
+    data = opened(
+        File, "huge.h5", axes=["sample", "time", "x", "y"], frame="nodes", n_train=3, n_test=2
+    )
+    assert_holds(data, *np.full((2, 5, 1, 64, 64), 2), "nodes")

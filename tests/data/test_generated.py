@@ -1,0 +1,120 @@
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+import torch
+import yaml
+from helpers import close
+
+from renobench import resample
+from renobench.cli.usage import CONF
+from renobench.data.bandlimited import Bandlimited
+from renobench.data.random_pairs import RandomPairs
+from renobench.data.source import Source
+from renobench.errors import UserError
+from renobench.frames import change_frame
+from renobench.options import build
+
+CPU = torch.device("cpu")
+OPTIONS = {path.stem: yaml.safe_load(path.read_text()) for path in (CONF / "data").glob("*.yaml")}
+GENERATED = sorted(name for name, option in OPTIONS.items() if "path" not in option)
+
+
+def opened(folder, name, **changes):
+    counts = {"n_train": 2, "n_test": min(OPTIONS[name]["n_test"], 1)}
+    return build(Source, OPTIONS[name] | counts | changes, "data").open(folder, CPU)
+
+
+@pytest.mark.parametrize("name", GENERATED)
+def test_a_sample_is_a_function(name, tmp_path):
+    """It depends neither on the number of samples nor on the grid, and tests are never trained on."""
+    few = opened(tmp_path, name)
+    more = opened(tmp_path, name, n_train=3, resolution=OPTIONS[name]["resolution"] + 9)
+    assert few.identity != more.identity
+    for array in ("input", "target"):
+        ours, theirs = (getattr(data.train, array)[:2] for data in (few, more))
+        close(
+            change_frame(theirs, more.train.frame, few.train.frame),
+            ours,
+            2e-5 * float(ours.abs().max()),
+        )
+    if few.test is not None:
+        assert (more.train.input[:] - more.test.input[:1]).flatten(1).abs().amax(1).min() > 0.1
+        assert few.exact or few.finer_than(few.train.frame) is few.truths[0]
+        for truth in few.truths:
+            close(
+                change_frame(truth.target[:], truth.frame, few.test.frame), few.test.target[:], 1e-5
+            )
+            assert few.truth_for(truth.frame.at(truth.frame.resolution + 1)) is None
+
+
+@pytest.mark.parametrize("dim", [1, 2, 3])
+def test_the_bandlimited_target_is_its_formula_without_aliasing(dim, tmp_path):
+    data = Bandlimited(n_train=2, n_test=1, dim=dim, resolution=10, bandlimit=4).open(tmp_path, CPU)
+    f, axes = resample(data.train.input[:].double(), 32).numpy(), tuple(range(-dim, 0))
+    k = np.meshgrid(*[np.fft.fftfreq(32, 1 / 32)] * dim, indexing="ij")
+
+    def filtered(values, symbol):
+        return np.fft.ifftn(np.fft.fftn(values, axes=axes) * symbol, axes=axes).real
+
+    band = np.abs(k).max(0) <= 4
+    g = filtered(f, 1 / (1 + np.square(k).sum(0) / 16))
+    close(filtered(f, band), f, 1e-5)
+    close(resample(data.train.target[:], 32), g + filtered(f * g, band) / 2, 1e-5)
+
+
+def test_fields_have_unit_variance(tmp_path):
+    data = Bandlimited(n_train=400, n_test=1, resolution=17, bandlimit=8).open(tmp_path, CPU)
+    assert float(data.train.input[:].square().mean()) == pytest.approx(1, abs=0.03)
+
+
+def test_random_pairs_are_independent_normal_values(tmp_path):
+    data = RandomPairs(n_train=32).open(tmp_path, CPU)
+    x, y = data.train.input[:], data.train.target[:]
+    assert data.test is None
+    columns = torch.stack([x.flatten(), y.flatten(), x.roll(1, -1).flatten()])
+    close(9 * columns.cov(), torch.eye(3), 0.015)
+    assert float((3 * x).pow(4).mean()) == pytest.approx(3, abs=0.1)
+
+
+def test_the_file_has_the_documented_layout(tmp_path):
+    with h5py.File(opened(tmp_path, "bandlimited").path) as file:
+        assert file["train/input"].shape == file["train/target"].shape == (2, 1, 61, 61)
+        assert file["test/input"].shape == file["test/target"].shape == (1, 1, 61, 61)
+        assert file.attrs["format_version"] == 1
+        assert yaml.safe_load(file.attrs["settings"])["bandlimit"] == 30
+
+
+@pytest.mark.parametrize("damage", ["cut", "flip", "empty"])
+def test_a_damaged_file_is_an_error(damage, tmp_path):
+    path = Bandlimited(n_train=4, n_test=1).open(tmp_path / "a", CPU).path
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    (tmp_path / path.name).write_bytes(
+        {"cut": content[:-99], "flip": content, "empty": b""}[damage]
+    )
+    with pytest.raises(UserError, match="is damaged"):
+        data = Bandlimited(n_train=4, n_test=1).open(tmp_path, CPU)
+        _ = data.train.input[:], data.train.target[:]
+
+
+def test_eight_jobs_at_once_make_one_file_once(tmp_path):
+    script = """
+import sys, torch, pathlib
+from renobench.data.bandlimited import Bandlimited
+print("ready", flush=True), sys.stdin.read()
+data = Bandlimited(n_train=200, n_test=8).open(pathlib.Path(sys.argv[1]), torch.device("cpu"))
+print(float(data.train.target[:].double().sum()))
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    jobs = [subprocess.Popen([sys.executable, "-c", script, tmp_path], **pipes) for _ in range(8)]
+    assert [job.stdout.readline() for job in jobs] == ["ready\n"] * 8
+    for job in jobs:
+        job.stdin.close()
+    outputs = [job.stdout.read() for job in jobs]
+    assert [job.wait() for job in jobs] == [0] * 8
+    assert sum("Generating" in output for output in outputs) == 1
+    assert len({output.split()[-1] for output in outputs}) == 1
+    assert [path.suffix for path in tmp_path.iterdir() if path.suffix != ".lock"] == [".h5"]

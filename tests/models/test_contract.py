@@ -1,0 +1,110 @@
+"""What every model in conf/ must do."""
+
+import pytest
+import torch
+import yaml
+from helpers import bandlimited, close, periodic
+from torch import nn
+
+from renobench import audit, models
+from renobench.aliasing import is_wrapped
+from renobench.cli.usage import CONF
+from renobench.errors import UserError
+from renobench.frames import Frame
+from renobench.measures import measure
+from renobench.models.normalised import Normalised
+from renobench.options import build
+from renobench.results import verdict
+from renobench.samples import Split
+
+NAMES = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
+EQUIVALENT = {"sno", "fno_alias_free", "bfno_alias_free", "cno", "deeponet"}
+
+
+def built(name, frame, channels=(1, 1)):
+    option = yaml.safe_load((CONF / "model" / f"{name}.yaml").read_text()) | {
+        "width": 4,
+        "depth": 2,
+    }
+    offers = {"dim": frame.dim, "in_channels": channels[0], "out_channels": channels[1]}
+    model = build(nn.Module, option, "model", frame=frame, **offers).double()
+    for parameter in model.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    return model
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("shape", [(9,), (8, 7), (5, 6, 5)])
+def test_any_dimension_channels_and_grid(name, shape):
+    frame = periodic(*shape)
+    model = built(name, frame, (2, 3))
+    x = torch.randn(3, 2, *shape, dtype=torch.float64)
+    y = model(x)
+    assert y.shape == (3, 3, *shape)
+    assert y.is_contiguous()
+    close(y, torch.cat([model(sample[None]) for sample in x]))  # Samples do not interact.
+    y.square().sum().backward()
+    assert all(parameter.grad.any() for parameter in model.parameters())
+    rows = measure(model, x, frame, [frame.resized([n + k for n in shape]) for k in (1, 6)])
+    assert verdict(rows).equivalent is (name in EQUIVALENT)
+    assert is_wrapped(model) is (name in ("cno", "deeponet"))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_non_periodic_data(name):
+    frame = Frame.of(["centres", "periodic"], [8, 6])
+    if "alias_free" in name:
+        with pytest.raises(UserError, match="needs periodic data"):
+            built(name, frame)
+        return
+    x = torch.randn(2, 1, 8, 6, dtype=torch.float64)
+    rows = measure(
+        built(name, frame), x, frame, [frame.at(12), frame.at(17, ["nodes", "periodic"])]
+    )
+    assert verdict(rows).equivalent is (name in EQUIVALENT)
+
+
+@pytest.mark.parametrize("name", ["fno", "bfno", "resfno", "cnn"])
+def test_periodic_models_have_no_preferred_position(name):
+    model, x = built(name, periodic(8, 7)), torch.randn(1, 1, 8, 7, dtype=torch.float64)
+    close(model(x.roll((3, 2), (2, 3))), model(x).roll((3, 2), (2, 3)))
+
+
+@pytest.mark.parametrize("name", ["fno_alias_free", "bfno_alias_free"])
+def test_alias_free_models_are_equivalent_layer_by_layer(name):
+    model = built(name, periodic(9, 9))
+    for part in [*model.layers, model.projection]:  # each by itself, on grids that are not its own
+        assert audit(part, bandlimited((10, 10), 4, channels=4), tolerance=1e-12).equivalent
+    result = audit(model, bandlimited((9, 9), 4))
+    assert {layer.status for layer in result.layers if layer.name != "coordinates"} == {"clean"}
+
+
+@pytest.mark.parametrize("kind", [models.AliasFreeFNO, models.FNO])
+def test_a_dealiased_square_commutes_with_every_shift(kind):
+    frame = periodic(9, 9)
+    model = kind(width=4, activation="square", frame=frame).double()
+    [row] = measure(model, 3 * bandlimited((9, 9), 4), frame, [frame])
+    assert row.shift_error < 1e-12 if kind is models.AliasFreeFNO else row.shift_error > 1e-4
+
+
+def test_the_fine_grid_at_61_points_has_92():
+    assert models.AliasFreeFNO().projection.fine.shape == (92, 92)
+
+
+def test_the_wavenumber_is_capped_on_each_axis_of_the_training_frame():
+    assert models.FNO(max_wavenumber=12, frame=periodic(16, 61)).max_wavenumber == [7, 12]
+
+
+def test_the_fno_has_the_parameters_of_its_definition():
+    w, spectral = 32, 2 * 9 * 17
+    expected = 2 * w + 4 * ((spectral + 1) * w * w + w) + (2 * w * w + 2 * w) + (2 * w + 1)
+    assert sum(p.numel() for p in models.FNO(width=w, max_wavenumber=8).parameters()) == expected
+
+
+def test_normalisation_is_per_channel_and_survives_a_large_offset():
+    scale, offset = torch.tensor([2.0, 0.0])[:, None], torch.tensor([1e5, 7.0])[:, None]
+    x = offset + scale * torch.randn(4000, 2, 16)
+    model = Normalised(nn.Identity(), periodic(16), 2, 2)
+    model.fit(Split(x, 3 * x, periodic(16)))
+    close(model.input_moments, [[1e5, 7], [2, 1]], 0.02)
+    close(model(x), 3 * x, 1e-6)

@@ -1,0 +1,112 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from helpers import bandlimited, close, periodic
+
+from renobench import resample
+from renobench.aliasing import aliasing_error
+from renobench.frames import modes
+from renobench.models import FNO, SpectralConv
+
+CASES = [
+    ((9,), (3,)),
+    ((8,), (3,)),
+    ((7, 7), (3, 2)),
+    ((8, 8), (2, 3)),
+    ((6, 11), (2, 4)),
+    ((5, 6, 7), (1, 2, 2)),
+]
+
+
+@pytest.fixture(params=["products", "fft"])
+def either_path(request, monkeypatch):
+    monkeypatch.setattr(modes, "_MAX_PRODUCT_WAVENUMBER", 99 if request.param == "products" else -1)
+    modes.mode_transform.cache_clear()
+    yield
+    modes.mode_transform.cache_clear()
+
+
+def by_fft(conv, x):
+    """Multiply mode by mode in a full complex FFT."""
+    dims = tuple(range(2, x.ndim))
+    spectrum, weights = torch.fft.fftn(x, dim=dims), torch.complex(conv.real, conv.imaginary)
+    result = spectrum.new_zeros(len(x), weights.shape[-1], *x.shape[2:])
+    first, *later = conv.wavenumbers
+    kept = itertools.product(range(first + 1), *(range(-m, m + 1) for m in later))
+    for k, weight in zip(kept, weights, strict=True):
+        result[..., *k] = (2 if k[0] else 1) * spectrum[..., *k] @ weight
+    return torch.fft.ifftn(result, dim=dims).real
+
+
+def value_and_gradients(function, x, parameters):
+    y = function(x)
+    weight = torch.linspace(0, 50, y.numel(), dtype=torch.float64).sin().view(y.shape).to(y)
+    return [y, *torch.autograd.grad((y * weight).sum(), [x, *parameters])]
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize(("shape", "wavenumbers"), CASES)
+class TestSpectralConv:
+    def test_equals_an_fft_in_value_and_gradient(self, shape, wavenumbers):
+        conv = SpectralConv(2, 3, wavenumbers).double()
+        x = torch.randn(2, 2, *shape, dtype=torch.float64, requires_grad=True)
+        ours, reference = (
+            value_and_gradients(f, x, conv.parameters()) for f in (conv, lambda v: by_fft(conv, v))
+        )
+        for a, b in zip(ours, reference, strict=True):
+            close(a, b)
+
+    def test_has_no_aliasing_error_where_the_grid_spans(self, shape, wavenumbers):
+        conv, frame = SpectralConv(1, 2, wavenumbers).double(), periodic(*shape)
+        x = torch.randn(2, 1, *shape, dtype=torch.float64)
+        for extra in (1, 2, 9):
+            error = aliasing_error(conv, x, frame, periodic(*(n + extra for n in shape))).error
+            assert error.abs().max() < 1e-13
+
+    @pytest.mark.parametrize("size", [2, 3, 4])
+    def test_a_coarse_grid_is_resampled_up_and_down(self, shape, wavenumbers, size):
+        conv = SpectralConv(1, 2, wavenumbers).double()
+        x = torch.randn(2, 1, *[size] * len(shape), dtype=torch.float64)
+        close(conv(x), resample(by_fft(conv, resample(x, shape)), size))
+
+
+def test_padding_is_a_fraction_of_the_domain():
+    padded, plain = SpectralConv(1, 1, (3, 2), (1.25, 1.0)).double(), SpectralConv(1, 1, (3, 2))
+    plain.double().load_state_dict(padded.state_dict())
+    for n in (8, 16):
+        x = bandlimited((n, 5), 2)
+        close(padded(x), by_fft(plain, torch.nn.functional.pad(x, (0, 0, 0, n // 4)))[:, :, :n])
+
+
+def test_the_tuned_float32_path_equals_float64_in_value_and_gradient():
+    model, x = FNO(depth=2), torch.randn(8, 1, 61, 61, requires_grad=True)
+    fast = value_and_gradients(model, x, model.parameters())
+    exact = value_and_gradients(model.double(), x.double(), model.parameters())
+    for a, b in zip(fast, exact, strict=True):
+        assert (a - b).norm() <= 2e-4 * b.norm()
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.filterwarnings("ignore:There is a performance drop", "ignore::DeprecationWarning")
+def test_the_tuned_path_has_second_and_forward_derivatives():
+    model, x = FNO(depth=2, max_wavenumber=4), torch.randn(4, 1, 61, 61)
+
+    def derivatives(model, x):
+        tangent = torch.func.jvp(model, (x,), (x.flip(-1),))[1]
+        x = x.clone().requires_grad_()
+        [first] = torch.autograd.grad(model(x).square().sum(), x, create_graph=True)
+        second = torch.autograd.grad(first.square().sum(), model.lifting.weight)[0]
+        return tangent, second, torch.func.vmap(model)(torch.stack([x, -x]))
+
+    for a, b in zip(derivatives(model, x), derivatives(model.double(), x.double()), strict=True):
+        assert (a - b).norm() <= 1e-3 * b.norm()
+
+
+def test_matrices_cached_in_inference_mode_still_train():
+    model, x = FNO(dim=1, width=2), torch.randn(1, 1, 37)
+    with torch.inference_mode():
+        model(resample(x, 41))
+    model(resample(x.requires_grad_(), 41)).sum().backward()
+    assert np.isfinite(x.grad.numpy()).all()
