@@ -21,7 +21,7 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 Depth = Annotated[int, Field(gt=0, le=1024)]
 Dimension = Annotated[int, Field(ge=1, le=3)]
 
-_RESERVED = ("_target_", "name")
+_RESERVED = ("_target_", "name", "default_lr")
 _RULES = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 

@@ -22,7 +22,7 @@ def _seeded():
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
-    """Run a command line in this process, in an empty folder. Gives the exit code and the output."""
+    """Run a command line here, in an empty folder. Checks the exit code, and gives the output."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.delenv("HYDRA_FULL_ERROR", raising=False)
@@ -59,4 +59,5 @@ def spawn(tmp_path):
     yield start
     for process in processes:
         process.kill()
-        process.communicate()
+        process.wait()
+        process.stdout.close()

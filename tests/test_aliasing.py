@@ -45,7 +45,7 @@ def test_a_square_aliases_twice_its_wavenumber():
 
 
 def test_the_shift_error_of_a_square():
-    # Shifted first, the folded mode turns by 40 half cells; shifted after, by −21. They are opposite.
+    # Shifted first, the folded mode turns like 40; shifted after, like −21. They end up opposite.
     [row] = measured(Apply(torch.square), cosine(20, 61), [61])
     assert row.shift_error == pytest.approx(2 * 3**-0.5)
 

@@ -4,3 +4,4 @@ width: 16
 depth: 4
 kernel_size: 5
 activation: gelu
+default_lr: 0.01

@@ -1,5 +1,5 @@
 _target_: renobench.training.optimizers.Adam
-lr: 0.01
+lr: ${oc.select:model.default_lr,0.003}
 betas: [0.9, 0.999]
 weight_decay: 0.01
 decoupled: true

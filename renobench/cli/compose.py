@@ -12,12 +12,13 @@ import yaml
 from hydra import version
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from renobench.cli.overrides import key_of, parsed
 from renobench.cli.usage import CONF, GROUPS
@@ -74,7 +75,7 @@ class Composer:
         if config_dir is not None:
             folder = Path(config_dir).expanduser().resolve()
             _require_no_clash(folder)
-            search_path.append("command-line", f"file://{folder}")
+            search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
             self.import_paths.append(str(folder))
         GlobalHydra.instance().clear()
         self.hydra = Hydra.create_main_hydra2("renobench", search_path)
@@ -132,6 +133,8 @@ class Composer:
 
     def _cause(self, error: Exception, words: Sequence[str]) -> str:
         text = " ".join(str(error).split("full_key:")[0].split())
+        if isinstance(error, MissingMandatoryValue):
+            return f"{error.full_key} has no value. Add {error.full_key}=VALUE."
         if isinstance(error, UnicodeError):
             return f"A config file is not UTF-8 text ({text}). Save it as UTF-8."
         if isinstance(error, yaml.YAMLError):

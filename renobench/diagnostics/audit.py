@@ -131,8 +131,8 @@ def _obstacle(model: nn.Module, values: Tensor, frame: Frame) -> str | None:
             else type(output).__name__
         )
         raise UserError(
-            f"The model must return one real tensor with a channel axis and the grid's axes, not {got}. "
-            "Put it in a module that does."
+            "The model must return one real tensor with a channel axis and the grid's axes, "
+            f"not {got}. Put it in a module that does."
         )
     if not output.isfinite().all():
         return "the output is NaN or infinite on the inputs' own grid"

@@ -44,16 +44,24 @@ class Cause:
 def parity(errors: Mapping[Frame, float], training: Frame) -> Cause | None:
     """From the error on each spanning frame: whether it is large on one parity alone."""
     same, other = (
-        [e for frame, e in errors.items() if ((frame.resolution - training.resolution) % 2) == odd]
+        {
+            f.resolution: e
+            for f, e in errors.items()
+            if (f.resolution - training.resolution) % 2 == odd
+        }
         for odd in (0, 1)
     )
-    if not (same and other and min(other) > 10 * max(same)):
+    if not (same and other):
         return None
-    names = ["even", "odd"][:: 1 if training.resolution % 2 else -1]
+    # Other errors grow with the resolution, so a fall on a finer grid says much more than a rise.
+    least, most = min(other.values()), max(same.values())
+    if least <= (2.5 if min(other) < max(same) else 1000) * most:
+        return None
+    bad, good = ("even", "odd") if training.resolution % 2 else ("odd", "even")
     return Cause(
         "parity",
         f"It follows the grid's parity: from {training.resolution} points, the error is "
-        f"{min(other):.2g} or more on {names[0]} grids and at most {max(same):.1e} on {names[1]} ones.",
+        f"{least:.2g} or more on {bad} grids and at most {most:.1e} on {good} ones.",
     )
 
 

@@ -132,7 +132,8 @@ class Audit:
             lines.append(text)
         if worst := self.worst_case:
             lines.append(
-                f"Worst case: ‖ε(c)‖/‖c‖ is at least {worst.ratio:.3g} at {worst.resolution} points."
+                f"Worst case at {worst.resolution} points: ‖ε(c)‖/‖c‖ ≥ {worst.ratio:.3g}, "
+                "a lower bound from gradient ascent."
             )
         return lines
 

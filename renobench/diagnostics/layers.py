@@ -17,6 +17,7 @@ from renobench.errors import one_line
 from renobench.frames import Frame, change_frame
 
 _ROUND_OFF_UNITS = 50  # A layer's error within this many roundings of its output is no fault.
+_CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
 
 
 @dataclass
@@ -38,7 +39,7 @@ def audit_layers(
     others: Sequence[Frame],
     tolerance: float,
 ) -> list[Layer]:
-    """A layer for each call to a module of `model`, which `runner` runs, and each module left out."""
+    """A layer for each call to a module of `model` as `runner` runs it, and for each idle one."""
     calls = trace(model, lambda: run_on(runner, values.clone(), frame))
     findings = {key: _Findings() for key in calls}
     for other in sorted(others, key=lambda f: f.shape):
@@ -159,5 +160,5 @@ def _never_called(model: nn.Module, calls: dict[Key, Call]) -> list[Layer]:
             name, 0, type(module).__name__, 1, "not audited", note="it is never called as a module"
         )
         for module, name in names_of(model).items()
-        if module not in called and next(module.children(), None) is None
+        if module not in called and not (isinstance(module, _CONTAINERS) or [*module.children()])
     ]

@@ -73,7 +73,8 @@ class FourierNetwork(Model, ABC):
         )
         projection = OrderedDict(
             hidden=Pointwise(width, 2 * width),
-            activation=make_activation(activation, beta),
+            # The projection needs no inverse, and GELU is faster than softplus and aliases less.
+            activation=make_activation("gelu" if self.bregman else activation, beta),
             output=Pointwise(2 * width, out_channels),
         )
         self.projection = within_band(nn.Sequential(projection))

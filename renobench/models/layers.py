@@ -139,10 +139,11 @@ class Conv(nn.Module):
             raise UserError(f"model.kernel_size={kernel_size} has no centre. Choose an odd size.")
         self.reach = kernel_size // 2
         self.circular = [i + 1 for i, space in enumerate(frame.spaces) if space is Space.FOURIER]
-        padding = [0 if i + 1 in self.circular else self.reach for i in range(frame.dim)]
-        kind = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[frame.dim - 1]
-        template = kind(in_channels, out_channels, kernel_size)
-        self.weight, self.bias, self.padding = template.weight, template.bias, padding
+        self.padding = [0 if i + 1 in self.circular else self.reach for i in range(frame.dim)]
+        # He's variance: with torch's smaller one, the coarse scales of a U-Net get no signal.
+        weight = torch.empty(out_channels, in_channels, *[kernel_size] * frame.dim)
+        self.weight = nn.Parameter(nn.init.kaiming_uniform_(weight))
+        self.bias = nn.Parameter(torch.zeros(out_channels))
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.movedim(1, -1)  # The fast convolutions want the channels last in memory.

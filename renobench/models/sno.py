@@ -26,7 +26,7 @@ class SNO(Model):
         out_channels: Count = 1,
         width: Count = 256,
         depth: Depth = 2,
-        max_wavenumber: Natural = 4,
+        max_wavenumber: Natural = 8,
         activation: str = "gelu",
         frame: Frame | None = None,
     ) -> None:

@@ -29,7 +29,7 @@ def opened(folder, name, **changes):
 
 @pytest.mark.parametrize("name", GENERATED)
 def test_a_sample_is_a_function(name, tmp_path):
-    """It depends neither on the number of samples nor on the grid, and tests are never trained on."""
+    """It depends neither on the number of samples nor on the grid, and is in one split only."""
     few = opened(tmp_path, name)
     more = opened(tmp_path, name, n_train=3, resolution=OPTIONS[name]["resolution"] + 9)
     assert few.identity != more.identity

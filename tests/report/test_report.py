@@ -1,0 +1,127 @@
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import rows_of
+
+from renobench import storage
+from renobench.report.aliasing import aliasing_figure, by_run
+from renobench.report.comparisons import error_against
+from renobench.report.summary import Record, groups_of
+from renobench.report.tables import Table
+from renobench.results import Row, read_rows, write_rows
+from renobench.runs import TRAINING_KEYS, Run, find_runs
+
+HOSTILE = "=<script>&$x_{1}$|[red]\x1b%"
+
+
+def stored(name, error=0.1, state="finished", model="fno", seed=0, data="d-1", **keys):
+    """A run folder with made-up results, as input to the report."""
+    run = Run(Path("s", name))
+    run.prepare(
+        {key: {"name": "any"} for key in TRAINING_KEYS}
+        | {"seed": seed, "model": {"name": model, **keys}, "data": {"name": data}}
+        | {"cure": {"name": "none", "wrap": False, "penalty": 0, "scales": []}}
+    )
+    if state != "pending":
+        storage.write_json(run.status_file, {"state": state, "cause": HOSTILE, "host": "elsewhere"})
+    metrics = {"data": data, "frame": "periodic", "train_error": 0.01, "test_error": error}
+    storage.write_json(run.metrics_file, metrics)
+    storage.write_csv(
+        run.history_file, ["epoch", "train_loss"], [{"epoch": 1, "train_loss": error}]
+    )
+    shared = {"run": str(run.folder), "model": model, "data": data, "inputs": "test"}
+    shared |= {"frame": "periodic", "train_resolution": 9, "tolerance": 1e-5, "spans": True}
+    run.add_rows(
+        [
+            Row(
+                **shared,
+                resolution=n,
+                shape=str(n),
+                is_training_frame=n == 9,
+                eps_l2=eps,
+                eps_varying=eps,
+                test_error=error,
+            )
+            for n, eps in ((9, 0.0), (12, error / 10))
+        ]
+    )
+    return run
+
+
+def test_groups_over_the_finished_seeds_of_a_partial_sweep(cli):
+    for seed, error in enumerate([0.1, 0.2, 0.6]):
+        stored(f"a{seed}", error, seed=seed, width=4, depth=2)
+    stored("again", 0.6, seed=2, width=4, depth=2)
+    for seed, state in enumerate(["finished", "running", "failed", "pending"]):
+        stored(f"b{seed}", 0.05 + seed, state, seed=seed, width=8, depth=2)
+    stored("c", model="cnn", width=16, depth=5)
+    stored("d", seed=9, width=8, depth=2).metrics_file.write_text("{")
+    output = cli("report runs=s")
+    assert "10 runs: 6 finished, 2 failed, 1 running, 1 pending" in output
+    assert "30.00 ± 26.46%" in output
+    assert "1/5" in output
+    summary = [r for r in rows_of("s/report/summary.csv") if r["measure"] == "test_error"]
+    assert [(r["model"], r["model.width"], r["count"]) for r in summary] == [
+        ("cnn", "16", "1"),
+        ("fno", "4", "3"),
+        ("fno", "8", "1"),
+    ]
+    assert "model.depth" not in summary[0]  # It follows from the model.
+    assert float(summary[1]["deviation"]) == pytest.approx(statistics.stdev([0.1, 0.2, 0.6]))
+    figures = {"aliasing", "error_vs_eps", "learning_curves", "error_vs_model_width"}
+    for suffix in ("png", "pdf"):
+        assert {path.stem for path in Path("s/report").glob(f"*.{suffix}")} == figures
+    page = Path("s/report/report.html").read_text()
+    assert page.count('src="data:image/png') == page.count("src=") == 4
+
+
+def test_the_plotted_points_are_the_means(cli):
+    for seed, width, error in [(0, 4, 0.1), (1, 4, 0.3), (0, 8, 0.05)]:
+        stored(f"{width}-{seed}", error, seed=seed, width=width)
+    groups = groups_of([Record.read(run) for run in find_runs(Path("s"))])
+    line = error_against(groups, "model.width").axes[0].lines[0]
+    assert line.get_xydata().ravel() == pytest.approx([4, 0.2, 8, 0.05])
+
+
+def test_runs_on_different_data_never_share_a_panel(cli):
+    rows = stored("a", data="one").rows() + stored("b", model="cnn", data="two").rows()
+    panels = aliasing_figure(by_run(rows)).axes[::2]
+    assert [ax.get_title("left").split()[0] for ax in panels] == ["one", "two"]
+    assert [ax.get_legend_handles_labels()[1][0].strip() for ax in panels] == ["fno", "cnn"]
+    assert all(len(ax.get_legend_handles_labels()[1]) == 4 for ax in panels)
+
+
+def test_users_text_stays_text_everywhere(cli):
+    run = stored("a", model=HOSTILE, note=HOSTILE)
+    stored("b", state="failed", model=HOSTILE, note="other")
+    output = cli("report runs=s")
+    assert "[red]\\x1b" in output
+    assert "\x1b" not in output
+    assert "<script>" not in Path("s/report/report.html").read_text()
+    assert rows_of("s/report/runs.csv")[0]["model"] == f"'{HOSTILE}"
+    assert run.rows()[0].model == HOSTILE
+
+
+def test_markdown_and_latex_escape_their_signs():
+    table = Table(["a_b", "ε"], [["x|y & 5%", "1 ± 2"]], "t")
+    assert r"| x\|y \& 5% | 1 ± 2 |" in table.markdown()
+    assert r"x\textbar{}y \& 5\% & 1 $\pm$ 2 \\" in table.latex()
+
+
+def test_rows_survive_their_file(cli):
+    rows = stored("a", error=1 / 3).rows()
+    write_rows(Path("copy.csv"), rows)
+    assert read_rows(Path("copy.csv")) == rows
+    assert rows[0].test_error == 1 / 3
+
+
+def test_a_report_needs_no_torch(cli):
+    stored("a")
+    script = (
+        "import sys; from renobench.cli.main import main;"
+        "assert main(['report', 'runs=s']) == 0 and 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,104 @@
+import copy
+import math
+
+import numpy as np
+import pytest
+import torch
+from helpers import bandlimited, close, periodic
+from torch import nn
+
+from renobench import samples
+from renobench.frames import Frame
+from renobench.models import FNO
+from renobench.training.losses import RelativeH1, RelativeLp
+from renobench.training.objective import Cure, backpropagate
+from renobench.training.optimizers import Adam
+from renobench.training.schedules import Cosine, Step
+
+
+def test_relative_losses():
+    target = torch.tensor([[[3.0, 4.0]], [[0.0, 0.0]]])
+    close(RelativeLp(2)(target + 1, target, periodic(2)), [2**0.5 / 5, 2**0.5], 1e-6)
+    close(RelativeLp(1)(target + 1, target, periodic(2)), [2 / 7, 2], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kind", "function", "squared_norm"),
+    [
+        ("periodic", lambda x: np.sin(6 * np.pi * x), (1 + 36 * np.pi**2) / 2),
+        ("centres", lambda x: np.cos(3 * np.pi * x), (1 + 9 * np.pi**2) / 2),
+        ("chebyshev", lambda x: x**3, 1 / 7 + 9 / 5),
+    ],
+)
+def test_the_h1_loss_has_its_closed_form(kind, function, squared_norm):
+    frame = Frame.of(["periodic", kind], [4, 9])
+    error = torch.tensor(function(frame.axes[1].points())).expand(1, 1, 4, 9)
+    assert float(RelativeH1()(1 + error, torch.ones_like(error), frame)) ** 2 == pytest.approx(
+        squared_norm
+    )
+
+
+@pytest.mark.parametrize("reference", [torch.optim.Adam, torch.optim.AdamW])
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_adam_equals_torch(reference, dtype):
+    ours, theirs = (nn.Parameter(torch.arange(5).to(dtype)) for _ in range(2))
+    unused, decoupled = nn.Parameter(torch.ones(1, dtype=dtype)), reference is torch.optim.AdamW
+    optimizers = (
+        Adam([unused, ours], 0.1, weight_decay=0.3, decoupled=decoupled),
+        reference([theirs], 0.1, weight_decay=0.3),
+    )
+    for _ in range(5):
+        ours.grad = theirs.grad = torch.randn(5, dtype=dtype)
+        for optimizer in optimizers:
+            optimizer.step()
+    close(ours, theirs)
+
+
+def test_schedules():
+    assert [Cosine(0.2)(done) for done in (0.1, 0.2, 0.6, 1)] == pytest.approx([0.5, 1, 0.5, 0])
+    assert [Step(2, 0.1)(done) for done in (0.49, 0.51)] == pytest.approx([1, 0.1])
+
+
+def gradient(model, batch, cure, scale=None, seed=0):
+    model, frame = copy.deepcopy(model), periodic(*batch[0].shape[2:])
+    backpropagate(model, batch, frame, RelativeLp(), cure, np.random.default_rng(seed), scale)
+    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+
+
+def test_pieces_give_the_gradient_of_the_whole_batch(monkeypatch):
+    monkeypatch.setitem(samples._CHUNK_POINTS, "cpu", 200)
+    model, batch = FNO(width=3).double(), [bandlimited((9, 9), 4, batch=7) for _ in range(2)]
+    for cure in (Cure(), Cure(penalty=2)):
+        close(gradient(model, batch, cure, scale=1), gradient(model, batch, cure))
+
+
+class Bent(nn.Module):
+    """x + a·x², which notes the grids that it is run on."""
+
+    sizes = set()  # noqa: RUF012
+
+    def __init__(self):
+        super().__init__()
+        self.a = nn.Parameter(torch.tensor(1e-9, dtype=torch.float64))
+
+    def forward(self, x):
+        self.sizes.add(x.shape[-1])
+        return x + self.a * x**2
+
+
+def test_the_penalty_adds_the_gradient_of_eps():
+    # For cos(4·) on 9 points, ε = a·cos(1·)/2 on any grid from 13 to 18, so dε/da = ½.
+    x = torch.cos(8 * math.pi * torch.arange(9, dtype=torch.float64) / 9)[None, None]
+    seed = next(s for s in range(99) if np.random.default_rng(s).integers(10, 19) >= 13)
+    plain, cured = (gradient(Bent(), (x, 2 * x), Cure(penalty=p), seed=seed) for p in (0, 3))
+    close(cured - plain, [1.5], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("cure", "expected"), [(Cure(penalty=1), set(range(8, 17))), (Cure(scales=(0.5, 2)), {4, 16})]
+)
+def test_the_grids_that_the_cures_draw(cure, expected):
+    Bent.sizes.clear()
+    for seed in range(60):
+        gradient(Bent(), (bandlimited((8,), 1),) * 2, cure, seed=seed)
+    assert Bent.sizes == expected
