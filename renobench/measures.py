@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +22,10 @@ EXTRAS = ("out_of_band", "shift_error")
 
 # The response to one rounding of the input stands for the many roundings of two passes.
 _ROUND_OFF_MARGIN = 10
+# Each of these may be set to round float32 products to TF32 or bfloat16.
+_BACKENDS = attrgetter("cuda.matmul", "cudnn.conv", "cudnn.rnn", "mkldnn.matmul", "mkldnn.conv")(
+    torch.backends
+)
 
 
 def default_resolutions(training: int, dim: int = 2) -> list[int]:
@@ -34,19 +39,18 @@ def default_resolutions(training: int, dim: int = 2) -> list[int]:
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Eval mode, no gradients and no TF32, whose error would read as aliasing; then as before."""
     modes = [(module, module.training) for module in model.modules()]
-    backends = (torch.backends.cuda.matmul, torch.backends.cudnn)
-    allowed = [backend.allow_tf32 for backend in backends]
+    precisions = [(backend, backend.fp32_precision) for backend in _BACKENDS]
     try:
         model.eval()
-        for backend in backends:
-            backend.allow_tf32 = False
+        for backend in _BACKENDS:
+            backend.fp32_precision = "ieee"
         with torch.no_grad():
             yield
     finally:
         for module, mode in modes:
             module.training = mode
-        for backend, before in zip(backends, allowed, strict=True):
-            backend.allow_tf32 = before
+        for backend, precision in precisions:
+            backend.fp32_precision = precision
 
 
 def placed(values: Tensor, model: nn.Module) -> Tensor:

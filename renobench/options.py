@@ -114,7 +114,6 @@ def _converted(parameter: inspect.Parameter, value: Any, key: str) -> Any:
     return converted
 
 
-@cache
 def _parameters(target: type) -> Mapping[str, inspect.Parameter]:
     try:
         return inspect.signature(target, eval_str=True).parameters

@@ -57,7 +57,7 @@ def progress(description: str, total: int, done: int = 0) -> Iterator[Advance]:
 
     def advance(steps: int = 1, note: str | None = None) -> None:
         nonlocal printed
-        bar.update(task.id, advance=steps, **({} if note is None else {"note": printable(note)}))
+        bar.update(task.id, advance=steps, note=printable(note or task.fields["note"]))
         due = time.monotonic() - printed > _SECONDS_PER_LINE or (steps and task.finished)
         if bar.disable and due:
             say(f"{description}: {task.completed:.0f}/{total} {task.fields['note']}".rstrip())

@@ -169,6 +169,6 @@ def test_the_aliasing_error_of_a_target():
 def test_evaluation_switches_tf32_off_and_restores_every_mode():
     model = nn.Sequential(nn.Dropout(), nn.Dropout().eval())
     with evaluating(model):
-        assert not (model[0].training or torch.backends.cudnn.allow_tf32)
+        assert (model[0].training, torch.backends.cudnn.conv.fp32_precision) == (False, "ieee")
     assert [module.training for module in model] == [True, False]
     assert torch.backends.cudnn.allow_tf32

@@ -2,10 +2,11 @@
 # Figure 4 of the ReNO paper, with its task and its training settings.
 defaults:
   - override /data: random_pairs
+  - override /hydra/launcher: local
 
 experiment:
   cases:
-    - model=unet model.width=16 model.depth=5
+    - model=unet model.width=16 model.depth=5 trainer.batch_size=8
     - model=fno model.width=32 model.max_wavenumber=15
     - model=sno model.width=256 model.max_wavenumber=30
   figures: [figure4]

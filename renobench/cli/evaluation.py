@@ -8,7 +8,7 @@ from renobench.cli.selection import finished_runs
 from renobench.devices import choose_device, require_known
 from renobench.errors import UserError
 from renobench.frames import Frame
-from renobench.jobs import Job
+from renobench.jobs import Job, Settings
 from renobench.report.aliasing import verdict_tables, write_aliasing
 from renobench.results import read_rows
 from renobench.stages.evaluate import evaluation_of
@@ -16,7 +16,8 @@ from renobench.terminal import say, shown_path
 
 
 def eval_resolution(plan: Plan) -> int:
-    elsewhere, wanted = launcher_kind(plan) == "slurm", []
+    elsewhere = launcher_kind(plan) == "slurm"
+    wanted: list[Settings] = []
     for words in plan.jobs():
         settings = plan.composer.settings([word for word in words if not is_training_word(word)])
         (require_known if elsewhere else choose_device)(settings["device"])

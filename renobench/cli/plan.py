@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -48,7 +49,9 @@ class Plan:
         shared = [
             f"{key}={values}" for key, values in (self.config.hydra.sweeper.params or {}).items()
         ]
-        section = OmegaConf.to_object(self.config.experiment) if "experiment" in self.config else {}
+        section: Any = (
+            OmegaConf.to_object(self.config.experiment) if "experiment" in self.config else {}
+        )
         cases = [shlex.split(case) for case in fill(Experiment, section, "experiment").cases] or [
             []
         ]

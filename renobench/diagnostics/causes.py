@@ -181,7 +181,8 @@ class Probe:
 
         def kicked(values: Tensor) -> Tensor:
             values = values.clone()
-            values[(..., *(n // 2 for n in values.shape[2:]))] += 4 * values.abs().max() + 1
+            middle = values.movedim((0, 1), (-2, -1))[tuple(n // 2 for n in values.shape[2:])]
+            middle += 4 * values.abs().max() + 1
             return values
 
         change = (self._run(self._changed(inputs, kicked, call), call) - output).abs().amax((0, 1))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -40,9 +41,8 @@ def resample(x: Tensor, shape: int | Sequence[int]) -> Tensor:
     `scipy.signal.resample` along each axis. One number as `shape` serves all axes.
     """
     x = torch.as_tensor(x)
-    sizes = list(
-        map(operator.index, shape if hasattr(shape, "__len__") else [shape] * (x.ndim - 2))
-    )
+    sizes = [operator.index(size) for size in np.atleast_1d(shape)]
+    sizes *= x.ndim - 2 if np.ndim(shape) == 0 else 1
     if not 1 <= len(sizes) <= x.ndim:
         raise UserError(
             f"Cannot resample the shape {tuple(x.shape)} to {shape}. "

@@ -48,7 +48,11 @@ def _pool_or_repeat(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 class UNet(Model):
-    """`depth` scales, each half as fine and twice as wide as the last, with max pooling."""
+    """`depth` scales, each half as fine and twice as wide as the last, with max pooling.
+
+    It normalises groups of channels within each sample: without that it fails to memorise noise,
+    and batch statistics would belong to one grid.
+    """
 
     def __init__(
         self,
@@ -65,8 +69,10 @@ class UNet(Model):
         def block(inputs: int, outputs: int) -> nn.Module:
             return nn.Sequential(
                 Conv(inputs, outputs, 3, self.frame),
+                nn.GroupNorm(4 if outputs % 8 == 0 else 1, outputs),
                 make_activation(activation),
                 Conv(outputs, outputs, 3, self.frame),
+                nn.GroupNorm(4 if outputs % 8 == 0 else 1, outputs),
                 make_activation(activation),
             )
 

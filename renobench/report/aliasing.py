@@ -15,7 +15,8 @@ from renobench.report.tables import Table, percent, scientific
 from renobench.results import Row, Verdict, verdict, write_rows
 from renobench.runs import Run
 
-K, V = TypeVar("K"), TypeVar("V")
+K = TypeVar("K")
+V = TypeVar("V")
 Curves = Mapping[str, Sequence[Row]]  # Rows by label. Several runs under one label are averaged.
 
 _MAX_PANEL_ROWS = 6
@@ -144,7 +145,7 @@ def paper_figure(curves: Curves) -> Figure:
     return figure
 
 
-def _by_setting(curves: Curves) -> list[Curves]:
+def _by_setting(curves: Curves) -> Sequence[Curves]:
     settings: dict[tuple[str, ...], dict[str, Sequence[Row]]] = defaultdict(dict)
     for label, rows in curves.items():
         for setting, own in grouped(rows, setting_of).items():

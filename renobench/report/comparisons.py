@@ -166,7 +166,8 @@ def weight_histograms(groups: Sequence[Group]) -> Figure:
     figure, axes = panels(len(rivals), depths if depths > 1 else 3, (2.5, 2.0))
     for ax, ((_, model, depth), same) in zip(axes, rivals.items(), strict=True):
         weights = best_first(same)[0].finished[0].metrics["weights"]
-        edges = np.linspace(*weights["range"], len(weights["density"]) + 1)
+        low, high = weights["range"]
+        edges = np.linspace(low, high, len(weights["density"]) + 1)
         ax.stairs(weights["density"], edges, fill=True, color="0.8", label="weights")
         (mean, deviation), (median, scale) = weights["gaussian"], weights["laplace"]
         x = np.linspace(edges[0], edges[-1], 301)

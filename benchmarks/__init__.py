@@ -1,0 +1,1 @@
+"""Timings and peak memory, beside the fastest peers. `make bench` runs them."""

@@ -1,0 +1,101 @@
+"""How everything is measured: interleaved runs, the median after warm-up, and peak memory."""
+
+import ctypes
+import gc
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+Work = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    bytes: float
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of the table. A summary has no cost."""
+
+    work: str
+    cost: Cost | None = None
+    peer: Cost | None = None
+    note: str = ""
+
+    @property
+    def ratio(self) -> float:
+        assert self.cost and self.peer
+        return self.peer.seconds / self.cost.seconds
+
+
+def seconds_of(work: Work) -> float:
+    started = time.perf_counter()
+    work()
+    if DEVICE.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def _resident(field: str) -> int:
+    found = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
+    assert found
+    return 1024 * int(found[1])
+
+
+def peak_of(work: Work) -> tuple[float, int]:
+    """The time of `work`, and the memory that it needs above what the process holds. Linux only."""
+    gc.collect()
+    if DEVICE.type == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        return seconds_of(work), torch.cuda.max_memory_allocated() - before
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _resident("VmRSS")
+    return seconds_of(work), _resident("VmHWM") - before
+
+
+def costs(*works: Work, budget: float = 1.5, least: int = 5) -> list[Cost]:
+    """Run the works in turn, `least` times or for `budget` seconds, after two warm-up rounds."""
+    peaks = [peak_of(work)[1] for work in works]
+    if least > 1:
+        for work in works:
+            work()
+    rounds: list[list[float]] = []
+    while len(rounds) < least or sum(map(sum, rounds)) < budget:
+        rounds.append([seconds_of(work) for work in works])
+    medians = map(statistics.median, zip(*rounds, strict=True))
+    return list(map(Cost, medians, peaks))
+
+
+def process_cost(arguments: Sequence[object], folder: Path) -> tuple[Cost, str]:
+    """A Python process from start to exit, and its output."""
+    # A small go-between starts it, because a child's peak memory includes its parent's.
+    between = (
+        "import os, subprocess, sys, time; start = time.perf_counter();"
+        "_, code, use = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0);"
+        "print(time.perf_counter() - start, use.ru_maxrss); sys.exit(bool(code))"
+    )
+    command = [sys.executable, "-c", between, sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True, check=True)
+    *output, last = done.stdout.splitlines()
+    seconds, kilobytes = map(float, last.split())
+    return Cost(seconds, 1024 * kilobytes), "\n".join(output)
+
+
+def command_cost(line: str, folder: Path) -> Cost:
+    return process_cost(["-m", "renobench", *line.split()], folder)[0]
+
+
+def grid_name(shape: Sequence[int]) -> str:
+    return f"{shape[0]}{['', '²', '³'][len(shape) - 1]}"

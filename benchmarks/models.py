@@ -1,0 +1,131 @@
+"""Training steps and inference."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from benchmarks.harness import DEVICE, Line, Work, costs, grid_name
+from benchmarks.peer import relative_error, twin
+from renobench import models
+from renobench.frames import Frame
+from renobench.frames.modes import ByFFT, mode_count, mode_transform
+from renobench.frames.products import product
+from renobench.training.losses import RelativeLp
+from renobench.training.objective import Cure, backpropagate
+from renobench.training.optimizers import Adam
+
+WIDTH, DEPTH = 32, 4
+# The grid, the batch and the largest wavenumber.
+TUNED = [
+    ((61, 61), 16, 8),
+    ((61, 61), 8, 30),
+    ((64, 64), 16, 8),
+    ((16, 16), 16, 4),
+    ((128, 128), 8, 8),
+    ((256,), 32, 16),
+    ((4096,), 8, 512),
+    ((65536,), 2, 16),
+    ((16, 16, 16), 4, 7),
+    ((32, 32, 32), 2, 6),
+]
+HELD_OUT = [
+    ((1021,), 64, 32),
+    ((16384,), 4, 64),
+    ((33, 33), 128, 8),
+    ((97, 97), 1, 16),
+    ((256, 256), 2, 16),
+    ((512, 512), 1, 12),
+    ((31, 31, 31), 4, 4),
+    ((64, 64, 64), 1, 8),
+]
+
+
+def our_step(model: nn.Module, x: Tensor) -> Work:
+    """Forward, backward and Adam, as `renobench train` does them."""
+    optimizer, frame = Adam(model.to(DEVICE).parameters(), 1e-4), Frame.of("periodic", x.shape[2:])
+    random, scale = np.random.default_rng(0), getattr(model, "piece_scale", None)
+
+    def step() -> None:
+        backpropagate(model, (x, x), frame, RelativeLp(), Cure(), random, scale)
+        optimizer.step()
+        model.zero_grad()
+
+    return step
+
+
+def peer_step(model: nn.Module, x: Tensor) -> Work:
+    optimizer = torch.optim.Adam(model.to(DEVICE).parameters(), 1e-4)
+
+    def step() -> None:
+        relative_error(model(x), x).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def inference(model: nn.Module, x: Tensor) -> Work:
+    return torch.no_grad()(lambda: model(x))
+
+
+def forward_operations(shape: tuple[int, ...], batch: int, m: int) -> float | None:
+    """The floating-point operations in the FNO's matrix products, unless it uses the FFT."""
+    dim, points = len(shape), math.prod(shape)
+    if isinstance(mode_transform(shape, (m,) * dim, (1.0,) * dim, torch.float32, DEVICE), ByFFT):
+        return None
+    transform = 2 * (m + 1) * points
+    transform += sum(4 * mode_count([m] * (i + 1)) * math.prod(shape[i:]) for i in range(1, dim))
+    layer = WIDTH * (2 * transform + WIDTH * (points + 4 * mode_count([m] * dim)))
+    return 2 * batch * (DEPTH * layer + points * WIDTH * (2 * WIDTH + 3))
+
+
+def fno(_: Path) -> Iterator[Line]:
+    square = torch.randn(2048, 2048, device=DEVICE)
+    fastest = min(
+        c.seconds for c in costs(lambda: square @ square, lambda: product(square, square))
+    )
+    rate = 2 * 2048**3 / fastest
+    yield Line("matrix-product rate", note=f"{rate / 1e9:.0f} GFLOP/s")
+    ratios: dict[str, list[float]] = {"step": [], "inference": []}
+    for shape, batch, m in TUNED + HELD_OUT:
+        x = torch.randn(batch, 1, *shape, device=DEVICE)
+        ours = models.FNO(len(shape), 1, 1, WIDTH, DEPTH, m)
+        theirs, operations = twin(len(shape), WIDTH, DEPTH, m), forward_operations(shape, batch, m)
+        for kind, passes, works in (
+            ("step", 3, (our_step(ours, x), peer_step(theirs, x))),
+            ("inference", 1, (inference(ours, x), inference(theirs, x))),
+        ):
+            cost, peer = costs(*works, budget=6 if not ratios[kind] else 1.5)
+            notes = (
+                [f"{passes * operations / cost.seconds / rate:.0%} of rate"] if operations else []
+            )
+            notes += ["held out"] * ((shape, batch, m) in HELD_OUT)
+            name = f"FNO {kind} {grid_name(shape)}, batch {batch}, k≤{m}"
+            yield (line := Line(name, cost, peer, ", ".join(notes)))
+            ratios[kind].append(line.ratio)
+    for kind, values in ratios.items():
+        whole, held = (statistics.geometric_mean(part) for part in (values, values[len(TUNED) :]))
+        note = f"{whole:.1f}× (held out {held:.1f}×), least {min(values):.1f}×"
+        yield Line(f"FNO {kind}, geometric mean", note=note)
+
+
+def others(_: Path) -> Iterator[Line]:
+    x = torch.randn(16, 1, 61, 61, device=DEVICE)
+    for name in models.__all__:
+        if name not in ("FNO", "SpectralConv"):
+            model = getattr(models, name)()
+            plain = models.BFNO() if name == "AliasFreeBFNO" else models.FNO()
+            step, base = costs(our_step(model, x), our_step(plain, x), budget=2)
+            note = f"{step.seconds / base.seconds:.2f} {type(plain).__name__} steps"
+            yield Line(f"{name} step 61², batch 16", step, note=note)
+            yield Line(f"{name} inference 61², batch 16", *costs(inference(model, x), budget=0.3))
+    for shapes in (((6554,), (65536,)), ((81, 81), (256, 256)), ((30, 30, 30), (64, 65, 65))):
+        steps = (our_step(models.FNO(len(s)), torch.randn(2, 1, *s, device=DEVICE)) for s in shapes)
+        small, large = costs(*steps)
+        note = f"{large.seconds / small.seconds:.1f}× the time"
+        yield Line(f"FNO step, 10× the points of {grid_name(shapes[0])}", large, note=note)
