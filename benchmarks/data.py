@@ -61,7 +61,8 @@ def solvers(_: Path) -> Iterator[Line]:
         values = replace(problem, time=1e-3).pairs(streams, DEVICE)[0]
         exact = problem.solve(values[:2], 4 * steps).cpu()
         shape = SpectralGrid(problem.truth_frame(), 2, values).shape
-        kind, options = exponax.stepper.NavierStokesVorticity, {}
+        # exponax counts vorticity clockwise.
+        kind, options = exponax.stepper.NavierStokesVorticity, {"vorticity_convection_scale": -1}
         if name == "burgers":
             kind, options = exponax.stepper.Burgers, {"conservative": True}
         step = kind(

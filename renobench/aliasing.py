@@ -18,7 +18,7 @@ def run_on(model: nn.Module, values: Tensor, frame: Frame) -> Tensor:
     if getattr(model, "takes_frame", False):
         return model(values, frame)
     require_grid(frame)
-    return model(values)
+    return model(values.contiguous())  # Many models call `view`.
 
 
 def require_grid(frame: Frame) -> None:

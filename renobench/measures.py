@@ -5,7 +5,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -79,19 +79,15 @@ def round_off(model: nn.Module, values: Tensor, frame: Frame) -> float:
     return _ROUND_OFF_MARGIN * float(level.mean())
 
 
-def precise_enough(
-    model: nn.Module, values: Tensor, frame: Frame, tolerance: float
-) -> tuple[nn.Module, torch.dtype, float]:
-    """The model, its input type and its round-off; a float64 copy if float32 could not decide."""
+def in_float64(model: nn.Module, values: Tensor, frame: Frame) -> nn.Module | None:
+    """A float64 copy of the model, unless it is in float64 already or is tied to float32."""
     values = placed(values, model)
-    floor = round_off(model, values, frame)
-    if floor > tolerance and values.dtype != torch.float64:
-        try:
+    if values.dtype != torch.float64:
+        with suppress(RuntimeError, TypeError):
             double = copy.deepcopy(model).double()
-            return double, torch.float64, round_off(double, values.double(), frame)
-        except (RuntimeError, TypeError):  # Some models are tied to float32.
-            pass
-    return model, values.dtype, floor
+            run_on(double, values.double(), frame)
+            return double
+    return None
 
 
 def mean_error(model: nn.Module, split: Split, frame: Frame) -> float:
@@ -124,6 +120,15 @@ class _Tally:
     sums: dict[str, Tensor | float] = field(default_factory=lambda: defaultdict(float))
     reason: str = ""
 
+    def add(self, scores: Iterator[tuple[str, Tensor]]) -> None:
+        if self.reason:
+            return
+        try:
+            for name, score in scores:
+                self.sums[name] += score.sum(dtype=torch.float64)
+        except Exception as error:  # Any model may fail in any way on a new grid.
+            self.reason = one_line(error)
+
 
 def measure(
     model: nn.Module,
@@ -139,29 +144,45 @@ def measure(
     """Measure `model`, whose `inputs` lie on its training `frame`, on each of the `others`.
 
     With `targets`, the test error is taken against them, as if they were exact on every frame.
-    A frame on which the model fails gets the reason. `advance` counts samples times frames.
+    A frame on which the model fails gets the reason, and one on which float32 cannot tell ε from
+    round-off is measured again in float64. `advance` counts samples times frames.
     """
-    tallies = {other: _Tally() for other in others}
-    with evaluating(model):
-        first = next(chunks(len(inputs), frame.shape))
-        model, dtype, floor = precise_enough(model, inputs[first], frame, tolerance)
-        device = placed(inputs[:1], model).device
-        for block in chunks(len(inputs), frame.shape, device.type):
-            values = inputs[block].to(device, dtype)
-            target = None if targets is None else targets[block].to(device, dtype)
+    # Freeing one large block makes glibc keep the blocks of each pass for the next, which saves
+    # a third of the time in page faults.
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+    probe = inputs[next(chunks(len(inputs), frame.shape))]
+
+    def in_precision(
+        model: nn.Module, like: Tensor, others: Sequence[Frame], advance: Callable[[int], None]
+    ) -> dict[Frame, Measures]:
+        # Finest first: its freed memory then serves all the others.
+        tallies = {other: _Tally() for other in sorted(others, key=lambda f: f.shape, reverse=True)}
+        for block in chunks(len(inputs), frame.shape, like.device.type):
+            values = inputs[block].to(like)
+            target = None if targets is None else targets[block].to(like)
             output = run_on(model, values.clone(), frame)
             for other, tally in tallies.items():
-                for part in chunks(len(values), other.shape, device.type):
-                    if tally.reason:
-                        break
-                    try:
-                        known = values[part], output[part], None if target is None else target[part]
-                        for name, score in _scores(model, *known, frame, other, extras):
-                            tally.sums[name] += score.sum(dtype=torch.float64)
-                    except Exception as error:  # Any model may fail in any way on a new grid.
-                        tally.reason = one_line(error)
+                for part in chunks(len(values), other.shape, like.device.type):
+                    known = values[part], output[part], None if target is None else target[part]
+                    tally.add(_scores(model, *known, frame, other, extras))
                 advance(len(values))
-    return [_summary(tallies[other], len(inputs), frame, other, floor) for other in others]
+        floor = round_off(model, like, frame)
+        return {o: _summary(tally, len(inputs), frame, o, floor) for o, tally in tallies.items()}
+
+    with evaluating(model):
+        like = placed(probe, model)
+        found = in_precision(model, like, others, advance)
+        doubtful = [other for other in others if _is_doubtful(found[other], tolerance)]
+        if doubtful and (double := in_float64(model, like, frame)) is not None:
+            found |= in_precision(double, like.double(), doubtful, lambda steps: None)
+    return [found[other] for other in others]
+
+
+def _is_doubtful(measures: Measures, tolerance: float) -> bool:
+    """Whether round-off exceeds the tolerance, and may be all that was measured."""
+    floor = math.inf if measures.round_off is None else measures.round_off
+    is_judged = measures.spans and not measures.is_training_frame and measures.eps_l2 is not None
+    return is_judged and floor > tolerance and (measures.eps_varying or 0) <= floor
 
 
 def _scores(

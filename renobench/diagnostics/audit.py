@@ -16,7 +16,7 @@ from renobench.errors import UserError, one_line
 from renobench.frames import Frame
 from renobench.frames.spectrum import shell_spectrum
 from renobench.limits import require_grid_room
-from renobench.measures import evaluating, measure, placed, precise_enough
+from renobench.measures import evaluating, in_float64, measure, placed, round_off
 from renobench.results import TOLERANCE, Verdict, verdict
 from renobench.samples import Samples
 
@@ -56,8 +56,10 @@ def audit(
         if obstacle := _obstacle(runner, values, base):
             return result(Verdict(None, obstacle), measures=[], layers=[], spectra={})
         measures = measure(runner, samples, base, frames, tolerance=tolerance)
-        runner, dtype, _ = precise_enough(runner, values, base, tolerance)
-        values, traced = values.to(dtype), runner.model if channels_last else runner
+        is_noisy = round_off(runner, values, base) > tolerance
+        if is_noisy and (double := in_float64(runner, values, base)) is not None:
+            runner, values = double, values.double()
+        traced = runner.model if channels_last else runner
         ran = {f: m for f, m in zip(frames, measures, strict=True) if m.eps_l2 is not None}
         judged = [f for f, m in ran.items() if m.spans and not m.is_training_frame]
         assert isinstance(traced, nn.Module)
@@ -68,7 +70,7 @@ def audit(
             from renobench.diagnostics import worst_case as search
 
             hardest = max(judged, key=lambda f: ran[f].eps_l2 or 0)
-            worst = search.worst_case(runner, placed(samples[:64], runner).to(dtype), base, hardest)
+            worst = search.worst_case(runner, samples[:64].to(values), base, hardest)
     outcome = verdict(measures, tolerance)
     return result(outcome, measures=measures, layers=layers, spectra=spectra, worst_case=worst)
 

@@ -87,7 +87,7 @@ class Periodic(Axis):
 
     def synthesis(self, values: Tensor) -> Tensor:
         spectrum = torch.fft.rfft(values)
-        spectrum = spectrum * _gains(self, 1, spectrum.dtype, spectrum.device)
+        spectrum *= _gains(self, 1, spectrum.dtype, spectrum.device)
         return torch.view_as_real(spectrum).flatten(-2)[..., 1:]
 
     def pseudo_inverse(self, coefficients: Tensor) -> Tensor:

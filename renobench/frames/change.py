@@ -20,6 +20,7 @@ from renobench.limits import require_memory
 # Between short axes one product with a cached matrix beats two FFTs. The choice depends on
 # sizes alone, so it is the same in every run.
 _MAX_MATRIX_ENTRIES = 400**2
+_SLAB_VALUES = 2**19
 
 
 def change_frame(values: Tensor, source: Frame, target: Frame) -> Tensor:
@@ -54,7 +55,7 @@ def resample(x: Tensor, shape: int | Sequence[int]) -> Tensor:
     count = math.prod(x.shape[: -len(sizes)]) * math.prod(sizes)
     require_memory(count * x.element_size(), f"The grid {target}", "Choose a coarser one.")
     result = change_frame(x.to(torch.promote_types(x.dtype, torch.float32)), source, target)
-    return result.clone() if result is x else result
+    return result.clone() if result is x else result.contiguous()
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,21 @@ def _apply(x: Tensor, changes: Sequence[_Change]) -> Tensor:
         if math.prod(sizes) <= _MAX_MATRIX_ENTRIES and sizes[0] <= 1024:
             x = along(x, x.ndim + dim, _matrix(change, x.dtype, x.device))
         else:
-            x = change(x.transpose(dim, -1)).transpose(dim, -1)
+            x = _in_slabs(change, x, x.ndim + dim)
     return x
+
+
+def _in_slabs(change: _Change, x: Tensor, dim: int) -> Tensor:
+    """`change` along `dim`, a slab at a time, so that its many passes stay in cache."""
+    rows = x.transpose(dim, -1)
+    size = x.numel() * max(change.target.size / change.source.size, 1)
+    if size <= 2 * _SLAB_VALUES or x.ndim == 1 or x.requires_grad or not x.is_cpu:
+        return change(rows).transpose(dim, -1)
+    result = x.new_empty(*x.shape[:dim], change.target.size, *x.shape[dim + 1 :])
+    cut = math.ceil(size / _SLAB_VALUES), max(range(x.ndim - 1), key=rows.shape.__getitem__)
+    for source, target in zip(rows.chunk(*cut), result.transpose(dim, -1).chunk(*cut), strict=True):
+        target.copy_(change(source))
+    return result
 
 
 @lru_cache(maxsize=512)
