@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,8 @@ class Run(Job):
 
     def rows(self) -> list[Row]:
         """The latest evaluation of this run on each frame."""
-        return read_rows(self.aliasing_file) if self.aliasing_file.exists() else []
+        rows = read_rows(self.aliasing_file) if self.aliasing_file.exists() else []
+        return [replace(row, run=str(self.folder)) for row in rows]  # It may have been moved.
 
     def add_rows(self, rows: list[Row]) -> None:
         with FileLock(self.folder / ".aliasing.lock"):
