@@ -26,7 +26,7 @@ from omegaconf import DictConfig
 from renobench import signals
 from renobench.cli import worker
 from renobench.cli.plan import Plan
-from renobench.errors import Interrupted, UserError, one_line
+from renobench.errors import Interrupted, UserError
 from renobench.jobs import Job
 from renobench.limits import cores
 from renobench.terminal import Advance, progress, say, shown_path
@@ -69,10 +69,7 @@ def _one_by_one(plan: Plan, jobs: Sequence[Job], folder: Path) -> None:
     for number, job in enumerate(jobs, start=1):
         if plan.is_sweep:
             say(f"[{number}/{len(jobs)}] {job.folder.name}", style="bold")
-        try:
-            execute(job)
-        except Exception as error:
-            job.mark_dead(one_line(error))
+        execute(job)
 
 
 def _side_by_side(plan: Plan, jobs: Sequence[Job], folder: Path) -> None:

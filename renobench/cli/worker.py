@@ -10,24 +10,20 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from renobench.errors import Interrupted, one_line
+from renobench.errors import Interrupted
 from renobench.jobs import is_held
 from renobench.limits import cores
 from renobench.runs import job_at
 
 
 def in_this_process(folder: Path, import_paths: Sequence[str]) -> None:
-    """Carry out a job, with all output in its log. A failure is recorded there, and not raised."""
+    """Carry out a job, with all output in its log."""
     from renobench.stages.execute import execute
 
     sys.path.extend(import_paths)
     job = job_at(folder)
     with job.log_file.open("a", 1, "utf-8") as log, redirect_stdout(log), redirect_stderr(log):
-        try:
-            execute(job)
-        except Exception as error:
-            if job.status()["state"] == "pending":
-                job.mark_dead(one_line(error))
+        execute(job)
 
 
 def on_slurm_node(folders: Sequence[Path], import_paths: Sequence[str], config: DictConfig) -> None:

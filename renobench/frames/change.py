@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from renobench.errors import UserError
-from renobench.frames.axes import Axis, Scattered, coefficients_to_values
+from renobench.frames.axes import Axis, coefficients_to_values
 from renobench.frames.frame import Frame
 from renobench.frames.products import along, memory_order
 from renobench.frames.spaces import translate
+from renobench.frames.uneven import Scattered
 from renobench.limits import require_memory
 
 # Between short axes one product with a cached matrix beats two FFTs. The choice depends on

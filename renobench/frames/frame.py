@@ -11,13 +11,8 @@ import torch
 from torch import Tensor
 
 from renobench.errors import UserError
-from renobench.frames.axes import (
-    KINDS,
-    Axis,
-    Coefficients,
-    coefficients_to_values,
-    make_axis,
-)
+from renobench.frames.axes import Axis, Coefficients, coefficients_to_values
+from renobench.frames.kinds import KINDS, make_axis
 from renobench.frames.spaces import Function, Space, project
 
 # Above this, round-off in float32 values could pass for aliasing, so the frame does not span.

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from renobench.aliasing import Wrapped
 from renobench.frames import Frame, change_frame
 from renobench.models.activations import make_activation
-from renobench.models.layers import Conv, Coordinates, Model
+from renobench.models.layers import Conv, Coordinates, FixedGridModel
 from renobench.models.unet import Level
 from renobench.options import Count, Depth, Dimension
 
@@ -28,11 +28,10 @@ def _resized(x: Tensor, shape: Sequence[int], like: Frame) -> Tensor:
     return change_frame(x, like.resized(x.shape[2:]), like.resized(shape))
 
 
-class CNO(Model):
+class CNO(FixedGridModel):
     """A U-Net whose activations are oversampled and whose scales change by ideal filters.
 
-    Its kernels belong to the training grid, so other grids reach it through eq. 3.6. Unlike the
-    published model it has no batch normalisation and no residual blocks on the skip paths.
+    Unlike the published model it has no batch normalisation and no residual blocks on the skips.
     """
 
     def __init__(
@@ -49,9 +48,6 @@ class CNO(Model):
         self.wrapped = Wrapped(
             _Network(in_channels, out_channels, width, depth, activation, self.frame), self.frame
         )
-
-    def forward(self, x: Tensor, frame: Frame | None = None) -> Tensor:
-        return self.wrapped(x, self.frame_of(x, frame)).contiguous()
 
 
 class _Network(nn.Module):

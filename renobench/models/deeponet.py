@@ -9,17 +9,14 @@ from torch import Tensor, nn
 from renobench.aliasing import Wrapped
 from renobench.frames import Frame
 from renobench.models.activations import make_activation
-from renobench.models.layers import Model, feed_forward
+from renobench.models.layers import FixedGridModel, feed_forward
 from renobench.options import Count, Depth, Dimension
 
 _TRUNK_WAVENUMBER = 8
 
 
-class DeepONet(Model):
-    """u(c)(x) = Σᵢ branchᵢ(c) trunkᵢ(x), over `width` terms.
-
-    The branch reads the values of the training grid, so other grids reach it through eq. 3.6.
-    """
+class DeepONet(FixedGridModel):
+    """u(c)(x) = Σᵢ branchᵢ(c) trunkᵢ(x), over `width` terms."""
 
     piece_scale = 64  # It has no wide hidden tensors on the grid.
 
@@ -37,9 +34,6 @@ class DeepONet(Model):
         self.wrapped = Wrapped(
             _Network(in_channels, out_channels, width, depth, activation, self.frame), self.frame
         )
-
-    def forward(self, x: Tensor, frame: Frame | None = None) -> Tensor:
-        return self.wrapped(x, self.frame_of(x, frame)).contiguous()
 
 
 class _Network(nn.Module):

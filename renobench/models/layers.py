@@ -3,13 +3,14 @@
 import itertools
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
 
-from renobench.aliasing import require_grid
+from renobench.aliasing import Wrapped, require_grid
 from renobench.errors import UserError
-from renobench.frames import Frame, Space, change_frame
+from renobench.frames import Axis, Frame, Space, change_frame
 from renobench.frames.modes import mode_count, mode_transform
 from renobench.frames.products import product, shown, stored
 
@@ -35,6 +36,15 @@ class Model(nn.Module):
                 f"not the shape {tuple(x.shape)}."
             )
         return frame or self.frame.resized(x.shape[2:])
+
+
+class FixedGridModel(Model):
+    """A model whose network fits the training grid alone. Other grids reach it through eq. 3.6."""
+
+    wrapped: Wrapped
+
+    def forward(self, x: Tensor, frame: Frame | None = None) -> Tensor:
+        return self.wrapped(x, self.frame_of(x, frame)).contiguous()
 
 
 class Pointwise(nn.Linear):
@@ -124,10 +134,17 @@ class Coordinates(nn.Module):
         require_grid(frame)
         channels = [x]
         for i in self.axes:
-            points = x.new_tensor(2 * frame.axes[i].points() - 1)
-            column = points.view(-1, *[1] * (frame.dim - 1 - i))
+            column = _positions(frame.axes[i], x.dtype, x.device).view(
+                -1, *[1] * (frame.dim - 1 - i)
+            )
             channels.append(column.expand(len(x), 1, *frame.shape))
         return torch.cat(channels, dim=1) if self.axes else x
+
+
+@lru_cache(maxsize=256)
+@torch.inference_mode(False)
+def _positions(axis: Axis, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor(2 * axis.points() - 1, dtype=dtype, device=device)
 
 
 class Conv(nn.Module):

@@ -7,6 +7,7 @@ import torch
 
 from renobench import signals
 from renobench.devices import choose_device, provenance, tune_process
+from renobench.errors import one_line
 from renobench.jobs import Job
 from renobench.report.aliasing import write_aliasing
 from renobench.results import write_rows
@@ -16,7 +17,7 @@ from renobench.stages.train import train
 
 
 def execute(job: Job) -> None:
-    """Do what the job's settings say. Its state and any traceback end up in its folder."""
+    """Do what the job's settings say. A failure is recorded in its folder, and not raised."""
     if job.status()["state"] == "finished":
         return
     tune_process()
@@ -27,10 +28,11 @@ def execute(job: Job) -> None:
             facts = {"seed": settings["seed"]} if isinstance(job, Run) else {}
             with job.claim(facts | provenance(device)):
                 _work(job, device)
-    except Exception:
+    except Exception as error:
         with job.log_file.open("a", encoding="utf-8") as log:
             traceback.print_exc(file=log)
-        raise
+        if job.status()["state"] == "pending":  # Else it has said so, or the folder is another's.
+            job.mark_dead(one_line(error))
 
 
 def _work(job: Job, device: torch.device) -> None:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from renobench.data.files.arrays import ArrayFile
-from renobench.data.files.reader import Contents, Reader
+from renobench.data.files.contents import Contents
+from renobench.data.files.reader import Reader
 from renobench.data.files.views import AxisName, Field, Times
 
 # The input, the target, the target's axes and the frame: Darcy, Burgers and Navier-Stokes.

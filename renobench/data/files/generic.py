@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from renobench.data.files.arrays import ArrayFile, open_file
-from renobench.data.files.reader import Contents, Reader, listed
+from renobench.data.files.contents import Contents
+from renobench.data.files.reader import Reader, listed
 from renobench.data.files.views import GRID_AXES, AxisName, Field
 from renobench.errors import UserError
 from renobench.frames import KINDS

@@ -6,7 +6,8 @@ import numpy as np
 
 from renobench.errors import UserError
 from renobench.frames import Axis, Scattered, Space
-from renobench.frames.axes import Chebyshev, make_axis
+from renobench.frames.kinds import make_axis
+from renobench.frames.uneven import Chebyshev
 
 _WELL_CONDITIONED = 10
 

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from renobench.data.files.arrays import ArrayFile
-from renobench.data.files.reader import Contents, Reader
+from renobench.data.files.contents import Contents
+from renobench.data.files.reader import Reader
 from renobench.data.files.views import GRID_AXES, AxisName, Field
 
 

@@ -1,6 +1,6 @@
 """What all readers share: the split, the training resolution, and the checks before training."""
 
-import hashlib
+import itertools
 import operator
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -8,53 +8,21 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from renobench import storage
 from renobench.data.files.arrays import ArrayFile, open_file
-from renobench.data.files.grids import axis_at, same_domain
-from renobench.data.files.views import AxisName, Field, Times, View, grid_of, sample_count
+from renobench.data.files.checking import checked_digests
+from renobench.data.files.contents import Contents, require_alike
+from renobench.data.files.views import AxisName, Field, Times, View, grid_of
 from renobench.data.source import Dataset, Layout, Source, identity_of
 from renobench.errors import UserError
-from renobench.frames import Frame, Scattered, Space
+from renobench.frames import Frame, Scattered
 from renobench.options import Count
-from renobench.samples import Split, chunks
-from renobench.terminal import progress, say
+from renobench.samples import Split
+from renobench.terminal import say
 
 _TEST_SHARE = 0.2
-
-
-@dataclass(frozen=True)
-class Contents:
-    """What a reader finds in one file."""
-
-    inputs: Sequence[Field]
-    targets: Sequence[Field]
-    frame: Frame
-    coordinates: Sequence[np.ndarray] = ()
-
-    @property
-    def count(self) -> int:
-        return sample_count([*self.inputs, *self.targets])
-
-    def located(self, file: ArrayFile, names: Sequence[str], keep_kind: bool) -> "Contents":
-        """These contents with the frame that the coordinate arrays `names` show."""
-        coordinates = []
-        for name in names:  # Where each sample has its own, the first stands for all.
-            leading = (slice(1),) * (sum(n > 1 for n in file[name].shape) > 1)
-            whole = (slice(None),) * (len(file[name].shape) - len(leading))
-            coordinates.append(np.ravel(file[name][leading + whole]).astype(float))
-        if tuple(map(len, coordinates)) != self.frame.shape:
-            raise file.unclear(
-                f"The coordinates {', '.join(names)} do not fit the grid {self.frame.shape}",
-                "Name the arrays and their axes with data=file.",
-            )
-        axes = (
-            axis_at(points, axis.space is Space.FOURIER, axis.kind if keep_kind else None)
-            for points, axis in zip(coordinates, self.frame.axes, strict=True)
-        )
-        return replace(self, frame=Frame(tuple(axes)), coordinates=coordinates)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,79 +67,71 @@ class Reader(Source):
         return frame
 
     def layout(self) -> Layout:
-        train = self._splits[0]
-        return Layout(self._training_frame, train.input.shape[1], train.target.shape[1])
+        inputs, targets = self._views[0]
+        return Layout(self._training_frame, inputs.shape[1], targets.shape[1])
 
     def open(self, cache: Path, device: torch.device) -> Dataset:
-        (train, *tests), frame = self._splits, self._training_frame
-        usable = [test for test in tests if all(map(operator.ge, test.frame.shape, frame.shape))]
-        test = min(usable, key=lambda split: split.frame.shape, default=None)
-        if test is None:
+        (train, *tests), frame = self._views, self._training_frame
+        usable = [
+            test for test in tests if all(map(operator.ge, test[0].native.shape, frame.shape))
+        ]
+        if not usable:
             raise UserError(
-                f"The test data on {tests[0].frame} is coarser than the training grid {frame}. "
+                f"The test data on {tests[0][0].native} is coarser than the training grid {frame}. "
                 "Add a finer file to data.test_path, or lower data.resolution."
             )
-        truths = tuple(split for split in tests if split.frame != frame)
-        return Dataset(
-            self._identity(cache), Path(self.path), _on(train, frame), _on(test, frame), truths
-        )
+        test = min(usable, key=lambda pair: pair[0].native.shape)
+        truths = tuple(_split(pair, pair[0].native) for pair in tests if pair[0].native != frame)
+        splits = _split(train, frame), _split(test, frame)
+        return Dataset(self._identity(cache), Path(self.path), *splits, truths)
 
     @cached_property
     def _sets(self) -> list[list[Contents]]:
         """The files of the training set, and of each test set."""
-        train, tests = self.paths()
-        sets = [[self.contents(open_file(f)) for f in self.files(path)] for path in [train, *tests]]
-        first = sets[0][0]
+        path, test_paths = self.paths()
+        train, *tests = sets = [
+            [self.contents(open_file(file)) for file in self.files(p)] for p in [path, *test_paths]
+        ]
+        first = train[0]
         for files in sets:
             for other in files:
-                _require_alike(first, other, files[0].frame)
-        for own, other in (
-            (own, other) for own in sets[0] for files in sets[1:] for other in files
-        ):
-            if own.inputs[0].file.path.samefile(other.inputs[0].file.path):
-                raise UserError(
-                    "data.test_path names the training file. Leave it out to split that."
-                )
-        if (
-            set(map(str, first.inputs)) == set(map(str, first.targets))
-            and first.inputs[0].file is first.targets[0].file
-        ):
-            raise first.inputs[0].file.unclear(
+                require_alike(first, other, files[0].frame)
+        for own, other in itertools.product(train, itertools.chain(*tests)):
+            if own.file.path.samefile(other.file.path):
+                raise UserError("data.test_path names the training file. Leave it out to split it.")
+        if first.targets[0].file is first.file and {*map(str, first.inputs)} == {
+            *map(str, first.targets)
+        }:
+            raise first.file.unclear(
                 f"The input and the target are both {first.inputs[0]}",
                 "Choose other arrays, or other times with data.input_time and data.target_time.",
             )
         return sets
 
     @cached_property
-    def _splits(self) -> list[Split]:
-        """The training set and each test set, on their own frames."""
+    def _views(self) -> list[tuple[View, View]]:
+        """The inputs and targets of the training set and of each test set, on their own frames."""
         train, *tests = self._sets
-        total = sum(contents.count for contents in train)
+        total, *counts = (sum(contents.count for contents in files) for files in self._sets)
         if tests:
-            counts = [sum(contents.count for contents in files) for files in tests]
-            n_test, held_back = self.n_test or 0, 0
-            if n_test > min(counts):
+            if (self.n_test or 0) > min(counts):
                 raise UserError(f"A test file has only {min(counts)} samples. Lower data.n_test.")
-            ranges = [range(n_test or count) for count in counts]
+            held_back, ranges = 0, [range(self.n_test or count) for count in counts]
         else:
             spare = total - (self.n_train or 0)
             held_back = self.n_test or max(min(round(_TEST_SHARE * total), spare), 1)
             tests, ranges = [train], [range(total - held_back, total)]
         n_train = self.n_train or max(total - held_back, 1)
         if n_train + held_back > total:
-            raise (
-                train[0]
-                .inputs[0]
-                .file.unclear(
-                    f"{total} samples cannot give {n_train} for training and {held_back} for tests",
-                    "Lower data.n_train or data.n_test, or check which axis counts the samples.",
-                )
+            raise train[0].file.unclear(
+                f"{total} samples cannot give {n_train} for training and {held_back} for tests",
+                "Lower data.n_train or data.n_test, or check which axis counts the samples.",
             )
-        return [*map(_split, [train, *tests], [range(n_train), *ranges])]
+        return [*map(_views_of, [train, *tests], [range(n_train), *ranges])]
 
     @cached_property
     def _training_frame(self) -> Frame:
-        native = self._splits[0].frame
+        native = self._sets[0][0].frame
         if self.resolution is not None and self.resolution > native.resolution:
             raise UserError(
                 f"data.resolution={self.resolution} is finer than the file's {native}. "
@@ -181,83 +141,28 @@ class Reader(Source):
 
     def _identity(self, cache: Path) -> str:
         """A hash of the chosen values. It is kept for as long as the files look untouched."""
-        files = {f.file for s in self._sets for c in s for f in [*c.inputs, *c.targets]}
-        stamps = sorted((str(file.path), file.stamp) for file in files)
-        name = Path(self.path).stem
-        note = (
-            cache / f".{identity_of('checked', [type(self).__name__, asdict(self), stamps])}.json"
-        )
+        views = list(itertools.chain(*self._views))
+        files = {field.file for view in views for fields in view.parts for field in fields}
+        facts = type(self).__name__, asdict(self), sorted((str(f.path), f.stamp) for f in files)
+        note, name = cache / f".{identity_of('checked', facts)}.json", Path(self.path).stem
         if not note.exists():
-            first = self._sets[0][0]
-            inputs, targets = (
-                ", ".join(map(str, fields)) for fields in (first.inputs, first.targets)
-            )
-            say(f"Reading {inputs} → {targets} on the frame {first.frame}")
-            frames = [
-                frame.to_plain()
-                for frame in (self._training_frame, *(s.frame for s in self._splits))
-            ]
-            identity = identity_of(name, [self._digest(name), frames])
+            say(f"Reading {self._sets[0][0]}")
+            frames = [f.to_plain() for f in (self._training_frame, *(v.native for v in views))]
+            identity = identity_of(name, [checked_digests(name, views), frames])
             storage.make_folder(cache)
             storage.write_json(note, {"identity": identity})
         return storage.read_json(note, "identity")["identity"]
-
-    def _digest(self, name: str) -> list[str]:
-        """Read every chosen sample once, refusing any that is not finite."""
-        digests = []
-        with progress(f"Checking {name}", 2 * sum(map(len, self._splits))) as advance:
-            for view in (view for split in self._splits for view in (split.input, split.target)):
-                assert isinstance(view, View)
-                digest = hashlib.sha256(repr(view.shape).encode())
-                for part in chunks(len(view), view.shape[1:], scale=64):
-                    values = view[part].numpy()
-                    if not (finite := np.isfinite(values).reshape(len(values), -1).all(1)).all():
-                        raise view.not_finite(part.start + int(finite.argmin()))
-                    digest.update(values.data)
-                    advance(len(values))
-                digests.append(digest.hexdigest())
-        return digests
 
 
 def listed(paths: str | list[str] | None) -> list[str]:
     return [paths] if isinstance(paths, str) else paths or []
 
 
-def _split(files: Sequence[Contents], numbers: range) -> Split:
+def _views_of(files: Sequence[Contents], numbers: range) -> tuple[View, View]:
     frame, counts = files[0].frame, [contents.count for contents in files]
     inputs = View([contents.inputs for contents in files], counts, numbers, frame, frame)
-    return Split(inputs, replace(inputs, parts=[contents.targets for contents in files]), frame)
+    return inputs, replace(inputs, parts=[contents.targets for contents in files])
 
 
-def _on(split: Split, frame: Frame) -> Split:
-    assert isinstance(split.input, View) and isinstance(split.target, View)
-    return Split(replace(split.input, frame=frame), replace(split.target, frame=frame), frame)
-
-
-def _require_alike(first: Contents, other: Contents, frame: Frame) -> None:
-    """Refuse a file that is not more of the same problem, on `frame`."""
-
-    def facts(contents: Contents) -> dict[str, object]:
-        return {
-            "input channels": sum(field.channels for field in contents.inputs),
-            "target channels": sum(field.channels for field in contents.targets),
-            "function spaces": [str(space) for space in contents.frame.spaces],
-        }
-
-    found = [
-        f"its {key} are {value}, not {facts(first)[key]}"
-        for key, value in facts(other).items()
-        if value != facts(first)[key]
-    ]
-    if other.frame != frame:
-        found.append(f"it is on {other.frame}, not {frame}")
-    if not found:
-        if other.frame.shape != first.frame.at(other.frame.resolution).shape:
-            found.append(f"its grid {other.frame} is not in proportion to {first.frame}")
-        if not all(map(same_domain, first.coordinates, other.coordinates)):
-            found.append("its coordinates cover another domain")
-    if found:
-        raise UserError(
-            f"{other.inputs[0].file.path} does not match {first.inputs[0].file.path}: "
-            f"{'; '.join(found)}. Use files of one problem."
-        )
+def _split(views: tuple[View, View], frame: Frame) -> Split:
+    return Split(replace(views[0], frame=frame), replace(views[1], frame=frame), frame)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from renobench.data.files.arrays import ArrayFile, natural_order
-from renobench.data.files.reader import Contents, Reader
+from renobench.data.files.contents import Contents
+from renobench.data.files.reader import Reader
 from renobench.data.files.views import GRID_AXES, AxisName
 from renobench.errors import UserError
 

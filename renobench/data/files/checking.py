@@ -1,0 +1,26 @@
+"""One pass over a file's chosen samples: it refuses bad values, and tells the data's identity."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from renobench.data.files.views import View
+from renobench.samples import chunks
+from renobench.terminal import progress
+
+
+def checked_digests(name: str, views: Sequence[View]) -> list[str]:
+    """A hash of each view's values, all of which are finite."""
+    digests = []
+    with progress(f"Checking {name}", sum(map(len, views))) as advance:
+        for view in views:
+            digest = hashlib.sha256(repr(view.shape).encode())
+            for part in chunks(len(view), view.shape[1:], scale=64):
+                values = view[part].numpy()
+                if not (finite := np.isfinite(values).reshape(len(values), -1).all(1)).all():
+                    raise view.not_finite(part.start + int(finite.argmin()))
+                digest.update(values.data)
+                advance(len(values))
+            digests.append(digest.hexdigest())
+    return digests

@@ -1,0 +1,32 @@
+"""The axes by their names."""
+
+from renobench.errors import UserError
+from renobench.frames.axes import Axis, Coefficients
+from renobench.frames.uneven import Chebyshev, Jittered, Scattered
+from renobench.frames.uniform import (
+    CellAverage,
+    Centres,
+    Nodes,
+    OpenNodes,
+    Periodic,
+    PeriodicCentres,
+)
+
+KINDS: dict[str, type[Axis]] = {
+    axis.kind: axis
+    for axis in (
+        *(Periodic, PeriodicCentres, CellAverage, Coefficients),
+        *(Centres, Nodes, OpenNodes, Chebyshev, Jittered, Scattered),
+    )
+}
+
+
+def make_axis(kind: str, size: int, like: Axis | None = None) -> Axis:
+    """An axis by its name. Random points fit the functions of `like`, or else periodic ones."""
+    if kind not in KINDS:
+        raise UserError(f"Unknown frame {kind!r}. Choose from: {', '.join(KINDS)}.")
+    axis = KINDS[kind]
+    if issubclass(axis, Scattered):
+        like = like or Periodic(size)
+        return axis.draw(size, like.space, like.modes)
+    return axis(size)
