@@ -30,9 +30,10 @@ def discrepancy(output: Tensor, other_output: Tensor, frame: Frame, other: Frame
     """The last step of eq. 5.1: `output` less `other_output`, expressed on the former's frame.
 
     The outputs lie on frames of the kinds of `frame` and `other`, with whatever shapes they have.
+    On a redundant frame only the part of `output` that stands for a function counts.
     """
-    source = other.resized(other_output.shape[2:])
-    return output - change_frame(other_output, source, frame.resized(output.shape[2:]))
+    own, source = frame.resized(output.shape[2:]), other.resized(other_output.shape[2:])
+    return change_frame(output, own, own) - change_frame(other_output, source, own)
 
 
 class Aliasing(NamedTuple):
@@ -48,6 +49,7 @@ def aliasing_error(
 
     `output` is u(c), if the caller has it already.
     """
+    values = change_frame(values, frame, frame)
     moved = change_frame(values, frame, other)
     if output is None:
         output = run_on(model, values.clone(), frame)
@@ -56,9 +58,12 @@ def aliasing_error(
 
 
 def relative(error: Tensor, reference: Tensor, p: float = 2) -> Tensor:
-    """‖error‖ / ‖reference‖ for each sample, over all channels and points. 0/0 is 0."""
+    """‖error‖ / ‖reference‖ for each sample, over all channels and points.
+
+    A reference that is zero everywhere counts as one everywhere, which gives the absolute error.
+    """
     above, below = error.flatten(1).norm(p, dim=1), reference.flatten(1).norm(p, dim=1)
-    return above / below.masked_fill(above == 0, 1)
+    return above / below.masked_fill(below == 0, reference[0].numel() ** (1 / p))
 
 
 class Wrapped(nn.Module):

@@ -1,13 +1,8 @@
 """ε and its companions across frames, in memory that does not grow with the samples."""
 
-import copy
-import itertools
 import math
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from operator import attrgetter
 
 import torch
 from torch import Tensor, nn
@@ -15,17 +10,11 @@ from torch import Tensor, nn
 from renobench.aliasing import aliasing_error, relative, run_on
 from renobench.errors import one_line
 from renobench.frames import Frame, Function, change_frame, shift
+from renobench.precision import channel_norms, evaluating, in_float64, placed, round_off, varying
 from renobench.results import TOLERANCE, Measures, finite
 from renobench.samples import Samples, Split, chunks
 
 EXTRAS = ("out_of_band", "shift_error")
-
-# The response to one rounding of the input stands for the many roundings of two passes.
-_ROUND_OFF_MARGIN = 10
-# Each of these may be set to round float32 products to TF32 or bfloat16.
-_BACKENDS = attrgetter("cuda.matmul", "cudnn.conv", "cudnn.rnn", "mkldnn.matmul", "mkldnn.conv")(
-    torch.backends
-)
 
 
 def default_resolutions(training: int, dim: int = 2) -> list[int]:
@@ -35,71 +24,15 @@ def default_resolutions(training: int, dim: int = 2) -> list[int]:
     return sorted(n for n in sizes | set(range(training - 1, training + 3)) if n >= 2)
 
 
-@contextmanager
-def evaluating(model: nn.Module) -> Iterator[None]:
-    """Eval mode, no gradients and no TF32, whose error would read as aliasing; then as before."""
-    modes = [(module, module.training) for module in model.modules()]
-    precisions = [(backend, backend.fp32_precision) for backend in _BACKENDS]
-    try:
-        model.eval()
-        for backend in _BACKENDS:
-            backend.fp32_precision = "ieee"
-        with torch.no_grad():
-            yield
-    finally:
-        for module, mode in modes:
-            module.training = mode
-        for backend, precision in precisions:
-            backend.fp32_precision = precision
-
-
-def placed(values: Tensor, model: nn.Module) -> Tensor:
-    """`values` on the model's device, in its precision."""
-    tensors = itertools.chain(model.parameters(), model.buffers())
-    like = next((t for t in tensors if t.is_floating_point() or t.is_complex()), None)
-    return values if like is None else values.to(like.device, like.dtype.to_real())
-
-
-def varying(values: Tensor, frame: Frame) -> Tensor:
-    """`values` less the constant of each sample and channel."""
-    if frame.is_grid:
-        return values - values.mean(tuple(range(2, values.ndim)), keepdim=True)
-    return values - change_frame(
-        change_frame(values, frame, frame.spectral(0)), frame.spectral(0), frame
-    )
-
-
-def round_off(model: nn.Module, values: Tensor, frame: Frame) -> float:
-    """How large round-off alone can make ε, relative to the part of the output that varies."""
-    unit = torch.finfo(values.dtype).eps
-    noise = torch.randn(values.shape, generator=torch.Generator().manual_seed(0)).to(values)
-    output = run_on(model, values.clone(), frame)
-    response = run_on(model, values * (1 + unit * noise), frame) - output
-    level = relative(response.abs() + unit * output.abs(), varying(output, frame))
-    return _ROUND_OFF_MARGIN * float(level.mean())
-
-
-def in_float64(model: nn.Module, values: Tensor, frame: Frame) -> nn.Module | None:
-    """A float64 copy of the model, unless it is in float64 already or is tied to float32."""
-    values = placed(values, model)
-    if values.dtype != torch.float64:
-        with suppress(RuntimeError, TypeError):
-            double = copy.deepcopy(model).double()
-            run_on(double, values.double(), frame)
-            return double
-    return None
-
-
 def mean_error(model: nn.Module, split: Split, frame: Frame) -> float:
     """The mean relative L2 error on `frame`, with inputs and targets projected on it."""
     total = torch.zeros((), dtype=torch.float64)
     device = placed(total, model).device
     with evaluating(model):
         for part in chunks(len(split), max(frame.shape, split.frame.shape), device.type):
-            values, target = (
-                change_frame(placed(samples[part], model), split.frame, frame)
-                for samples in (split.input, split.target)
-            )
+            values, target = placed(split.input[part], model), placed(split.target[part], model)
+            if frame != split.frame:
+                values, target = (change_frame(v, split.frame, frame) for v in (values, target))
             total = total + relative(run_on(model, values.clone(), frame) - target, target).sum()
     return float(total) / len(split)
 
@@ -117,7 +50,7 @@ def target_aliasing(split: Split, frame: Frame) -> float:
 class _Tally:
     """The sums over samples for one frame."""
 
-    sums: dict[str, Tensor | float] = field(default_factory=lambda: defaultdict(float))
+    sums: dict[str, Tensor] = field(default_factory=dict)
     reason: str = ""
 
     def add(self, scores: Iterator[tuple[str, Tensor]]) -> None:
@@ -125,7 +58,7 @@ class _Tally:
             return
         try:
             for name, score in scores:
-                self.sums[name] += score.sum(dtype=torch.float64)
+                self.sums[name] = self.sums.get(name, 0) + score.sum(0, dtype=torch.float64)
         except Exception as error:  # Any model may fail in any way on a new grid.
             self.reason = one_line(error)
 
@@ -158,7 +91,7 @@ def measure(
         # Finest first: its freed memory then serves all the others.
         tallies = {other: _Tally() for other in sorted(others, key=lambda f: f.shape, reverse=True)}
         for block in chunks(len(inputs), frame.shape, like.device.type):
-            values = inputs[block].to(like)
+            values = change_frame(inputs[block].to(like), frame, frame)  # See `discrepancy`.
             target = None if targets is None else targets[block].to(like)
             output = run_on(model, values.clone(), frame)
             for other, tally in tallies.items():
@@ -166,8 +99,11 @@ def measure(
                     known = values[part], output[part], None if target is None else target[part]
                     tally.add(_scores(model, *known, frame, other, extras))
                 advance(len(values))
-        floor = round_off(model, like, frame)
-        return {o: _summary(tally, len(inputs), frame, o, floor) for o, tally in tallies.items()}
+        floors = round_off(model, like, frame).tolist()
+        return {
+            other: _summary(tally, len(inputs), frame, other, floors, tolerance)
+            for other, tally in tallies.items()
+        }
 
     with evaluating(model):
         like = placed(probe, model)
@@ -199,8 +135,8 @@ def _scores(
     own, native = frame.resized(output.shape[2:]), other.resized(other_output.shape[2:])
     yield "eps_l2", relative(error, output)
     yield "eps_l1", relative(error, output, p=1)
-    variation = varying(output, own).flatten(1).norm(dim=1)
-    yield "eps_varying", error.flatten(1).norm(dim=1) / variation
+    yield "error", channel_norms(error)
+    yield "variation", channel_norms(varying(output, own))
     if target is not None:
         truth = change_frame(target, own, native)
         yield "test_error", relative(other_output - truth, truth)
@@ -224,20 +160,30 @@ def _shift_error(
     return relative(before - after, after)
 
 
-def _summary(tally: _Tally, count: int, frame: Frame, other: Frame, floor: float) -> Measures:
-    means = {} if tally.reason else {name: float(s) / count for name, s in tally.sums.items()}
-    reason = tally.reason
-    if means and math.isnan(means["eps_l2"]):
-        reason = "the output is not finite"
-    elif means and not (math.isfinite(means["eps_varying"]) and floor < 1):
-        reason, means["eps_varying"] = "the output is constant or random", math.nan
+def _summary(
+    tally: _Tally, count: int, frame: Frame, other: Frame, floors: list[float], tolerance: float
+) -> Measures:
+    means, reason = {}, tally.reason
+    if not reason:
+        ratios = (tally.sums.pop("error") / tally.sums.pop("variation")).tolist()
+        means = {name: float(total) / count for name, total in tally.sums.items()}
+        # Each channel is judged by itself, so that a large one cannot hide a fault in a small one.
+        channels = [
+            (r, f) for r, f in zip(ratios, floors, strict=True) if math.isfinite(r) and f < 1
+        ]
+        if not math.isfinite(means["eps_l2"]):
+            reason = "the output is not finite"
+        elif not channels:
+            reason = "the output is constant or random"
+        else:
+            worst = max(channels, key=lambda c: (c[0] > max(tolerance, c[1]), c[0]))
+            means["eps_varying"], means["round_off"] = worst
     return Measures(
         resolution=other.resolution,
         frame=other.name,
         shape="×".join(map(str, other.shape)),
         spans=other.spans(frame),
         is_training_frame=other == frame,
-        round_off=finite(floor),
         reason=reason,
         **{name: finite(mean) for name, mean in means.items()},
     )

@@ -8,7 +8,8 @@ from torch import nn
 from renobench import models, wrap
 from renobench.aliasing import aliasing_error
 from renobench.frames import Frame
-from renobench.measures import default_resolutions, evaluating, measure, target_aliasing
+from renobench.measures import default_resolutions, measure, target_aliasing
+from renobench.precision import evaluating
 from renobench.results import verdict
 from renobench.samples import Split
 

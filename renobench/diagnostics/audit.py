@@ -1,6 +1,9 @@
 """Does a model depend on its grid, in which layer, and why?"""
 
+import heapq
+import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,17 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from renobench.aliasing import aliasing_error, relative, run_on
+from renobench.aliasing import aliasing_error, is_wrapped, relative, run_on
 from renobench.diagnostics.findings import Audit
 from renobench.diagnostics.layers import audit_layers
 from renobench.diagnostics.tracing import preserved
 from renobench.errors import UserError, one_line
-from renobench.frames import Frame
+from renobench.frames import Frame, change_frame
 from renobench.frames.spectrum import shell_spectrum
 from renobench.limits import require_grid_room
-from renobench.measures import evaluating, in_float64, measure, placed, round_off
+from renobench.measures import measure
+from renobench.precision import evaluating, in_float64, placed, round_off
 from renobench.results import TOLERANCE, Verdict, verdict
-from renobench.samples import Samples
+from renobench.samples import Samples, chunks
 
 _LAYER_SAMPLES = 2
 
@@ -49,30 +53,55 @@ def audit(
     base = base.resized(grid, [axis.kind.removeprefix("open_") for axis in base.axes])
     frames = _frames(base, resolutions)
     runner = _ChannelsLast(model) if channels_last else model
-    result = partial(Audit, tolerance=tolerance, frame=str(base), bandlimit=base.axes[0].bandlimit)
+    facts: dict[str, Any] = {
+        "tolerance": tolerance,
+        "frame": str(base),
+        "bandlimit": base.axes[0].bandlimit,
+    }
+    result = partial(Audit, **facts, wrapped=is_wrapped(model))
 
     with preserved(model), evaluating(model):
-        values = placed(samples[:_LAYER_SAMPLES], model)
-        if obstacle := _obstacle(runner, values, base):
+        if obstacle := _obstacle(runner, placed(samples[:_LAYER_SAMPLES], model), base):
             return result(Verdict(None, obstacle), measures=[], layers=[], spectra={})
         measures = measure(runner, samples, base, frames, tolerance=tolerance)
-        is_noisy = round_off(runner, values, base) > tolerance
+        ran = {f: m for f, m in zip(frames, measures, strict=True) if m.eps_l2 is not None}
+        judged = [f for f, m in ran.items() if m.spans and not m.is_training_frame]
+        hardest = max(judged, key=lambda f: ran[f].eps_l2 or 0, default=base)
+        values = _most_aliased(runner, samples, base, hardest)
+        is_noisy = not round_off(runner, values, base).min() <= tolerance
         if is_noisy and (double := in_float64(runner, values, base)) is not None:
             runner, values = double, values.double()
         traced = runner.model if channels_last else runner
-        ran = {f: m for f, m in zip(frames, measures, strict=True) if m.eps_l2 is not None}
-        judged = [f for f, m in ran.items() if m.spans and not m.is_training_frame]
         assert isinstance(traced, nn.Module)
         layers = audit_layers(runner, traced, values, base, judged, tolerance)
         spectra = {f.resolution: _output_spectrum(runner, values, base, f) for f in ran}
-        worst = None
+        found = result(
+            verdict(measures, tolerance), measures=measures, layers=layers, spectra=spectra
+        )
         if worst_case and judged:
-            from renobench.diagnostics import worst_case as search
+            return _with_worst_case(found, runner, samples[:64].to(values), base, hardest)
+    return found
 
-            hardest = max(judged, key=lambda f: ran[f].eps_l2 or 0)
-            worst = search.worst_case(runner, samples[:64].to(values), base, hardest)
-    outcome = verdict(measures, tolerance)
-    return result(outcome, measures=measures, layers=layers, spectra=spectra, worst_case=worst)
+
+def _most_aliased(model: nn.Module, samples: Samples, frame: Frame, other: Frame) -> Tensor:
+    """The few samples with the largest ε, on which the layers are measured."""
+    best: list[tuple[float, int]] = []
+    for part in chunks(len(samples), other.shape):
+        error = aliasing_error(model, placed(samples[part], model), frame, other).error
+        scores = zip(error.flatten(1).norm(dim=1).tolist(), itertools.count(part.start))
+        best = heapq.nlargest(_LAYER_SAMPLES, [*best, *scores])
+    return change_frame(placed(samples[sorted(i for _, i in best)], model), frame, frame)
+
+
+def _with_worst_case(
+    found: Audit, model: nn.Module, values: Tensor, frame: Frame, other: Frame
+) -> Audit:
+    from renobench.diagnostics.worst_case import worst_case
+
+    try:
+        return replace(found, worst_case=worst_case(model, values, frame, other))
+    except RuntimeError as error:
+        return replace(found, notes=(f"No worst case: it needs gradients ({one_line(error)}).",))
 
 
 class _ChannelsLast(nn.Module):
@@ -106,6 +135,7 @@ def _frames(base: Frame, resolutions: Sequence[int] | None) -> list[Frame]:
     n = base.resolution
     if resolutions is None:
         resolutions = [max(n // 2, 2), n, n + 1, n + 2, 3 * n // 2, 2 * n, 2 * n + 1]
+    resolutions = np.atleast_1d(resolutions).tolist()
     if not len(resolutions) or any(size != int(size) or size < 1 for size in resolutions):
         raise UserError(f"The resolutions must be positive whole numbers, not {list(resolutions)}.")
     largest = [round(size * max(resolutions) / n) for size in base.shape]
@@ -122,7 +152,7 @@ def _obstacle(model: nn.Module, values: Tensor, frame: Frame) -> str | None:
     except Exception as error:
         raise UserError(
             f"The model fails on the inputs themselves, of shape {tuple(values.shape)}: "
-            f"{one_line(error)}. Check their channels and grid, and channels_last."
+            f"{one_line(error)}. Check their channels, grid and type, and channels_last."
         ) from error
     if not (
         isinstance(output, Tensor) and output.ndim == values.ndim and output.is_floating_point()

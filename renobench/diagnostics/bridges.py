@@ -9,7 +9,7 @@ from torch import Tensor
 
 from renobench.aliasing import discrepancy, relative
 from renobench.frames import Frame, change_frame
-from renobench.measures import varying
+from renobench.precision import varying
 
 Shape = tuple[int, ...]
 

@@ -37,13 +37,16 @@ class Layer:
     causes: list[Cause] = field(default_factory=list)
     spectrum: list[float] | None = None  # of an activation's output, for a bandlimited input
     shields: bool = field(default=False, repr=False)  # no error inside it gets out
+    gain: float = field(default=1.0, repr=False)  # from its relative error to the model's
 
     @property
     def title(self) -> str:
         return self.name + f" (call {self.call + 1})" * bool(self.call)
 
     def to_dict(self) -> dict[str, Any]:
-        content = {key: value for key, value in vars(self).items() if key != "shields"}
+        content = {
+            key: value for key, value in vars(self).items() if key not in ("shields", "gain")
+        }
         return content | {"causes": [asdict(c) | {"remedy": c.remedy} for c in self.causes]}
 
 
@@ -60,10 +63,12 @@ class Audit:
     tolerance: float
     frame: str
     bandlimit: int
+    wrapped: bool  # Whether the model runs through eq. 3.6.
     measures: list[Measures]
     layers: list[Layer]
     spectra: dict[int, list[float]]  # of the output, by resolution
     worst_case: WorstCase | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def equivalent(self) -> bool | None:
@@ -78,7 +83,10 @@ class Audit:
     def culprits(self) -> list[Layer]:
         """The calls at fault in a model that is not equivalent, the worst first."""
         found = [layer for layer in self.layers if layer.causes and self.equivalent is False]
-        return sorted(found, key=lambda layer: -(layer.own_error or 0))
+        effects = {id(layer): layer.gain * (layer.own_error or 0) for layer in found}
+        # An error that hardly reaches the output, as in a branch scaled by zero, comes last.
+        least = 0.01 * max(effects.values(), default=0)
+        return sorted(found, key=lambda f: (effects[id(f)] < least, -(f.own_error or 0)))
 
     @property
     def culprit(self) -> str | None:
@@ -93,6 +101,7 @@ class Audit:
             "equivalent": self.equivalent,
             "reason": self.verdict.reason,
             "culprit": self.culprit,
+            "wrapped": self.wrapped,
             "tolerance": self.tolerance,
             "frame": self.frame,
             "eps": {str(resolution): eps for resolution, eps in self.eps.items()},
@@ -110,12 +119,15 @@ class Audit:
             scores = map(scientific, (m.eps_l2, m.out_of_band, m.shift_error))
             grids.rows.append([m.shape, "yes" if m.spans else "no", *scores])
             grids.notes += [f"At {m.shape}: {m.reason}"] * bool(m.reason)
-        if self.measures and (floor := self.measures[0].round_off) is not None:
+        if floor := max((m.round_off or 0 for m in self.measures), default=0):
             grids.notes.append(f"Round-off floor {floor:.1e}, tolerance {self.tolerance:g}.")
         return [table for table in (grids, self._tree()) if table.rows]
 
     def conclusions(self) -> list[str]:
-        lines = [f"{self.verdict.word.capitalize()}: {self.verdict.reason}."]
+        word = self.verdict.word.capitalize() + " (wrapped)" * self.wrapped
+        lines = [f"{word}: {self.verdict.reason}.", *self.notes]
+        if self.equivalent is False and not self.culprits:
+            lines.append("No single layer's error exceeds the tolerance.")
         kinds: dict[tuple[str, ...], list[Layer]] = {}
         for layer in self.culprits:
             kinds.setdefault(tuple(cause.kind for cause in layer.causes), []).append(layer)

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from renobench.aliasing import run_on
+from renobench.aliasing import Wrapped, run_on
 from renobench.diagnostics.body import Body
 from renobench.diagnostics.bridges import Bridges, Gap, Unjudgeable
-from renobench.diagnostics.causes import Cause, Probe, parity
+from renobench.diagnostics.causes import explain
 from renobench.diagnostics.findings import Layer
-from renobench.diagnostics.tracing import Call, Key, names_of, trace
+from renobench.diagnostics.influence import gains
+from renobench.diagnostics.tracing import Call, Key, names_of, shape_only, trace
 from renobench.errors import one_line
 from renobench.frames import Frame, change_frame
 
@@ -27,7 +28,7 @@ class _Findings:
     local: dict[Frame, Gap] = field(default_factory=dict)
     own: dict[Frame, Gap] = field(default_factory=dict)
     accumulated: dict[Frame, Gap] = field(default_factory=dict)
-    finest: tuple[Body, int] | None = None  # its body there, and the worst of that one's outputs
+    bodies: dict[Frame, tuple[Body, list[Gap]]] = field(default_factory=dict)  # and their errors
     obstacle: str = "no finer grid could be run"
 
 
@@ -41,36 +42,51 @@ def audit_layers(
 ) -> list[Layer]:
     """A layer for each call to a module of `model` as `runner` runs it, and for each idle one."""
     calls = trace(model, lambda: run_on(runner, values.clone(), frame))
-    findings = {key: _Findings() for key in calls}
-    for other in sorted(others, key=lambda f: f.shape):
+    findings, for_causes = ({key: _Findings() for key in calls} for _ in range(2))
+    for other in others:
         _compare(runner, model, values, calls, Bridges(frame, other, len(values)), findings)
+    # To tell causes apart it takes both parities and a much finer grid, whatever was asked for.
+    n = frame.resolution
+    for other in {frame.at(n + 1), frame.at(n + 2), frame.at(2 * n)} - {*others} if others else ():
+        with suppress(Exception):  # The model need not run there.
+            _compare(runner, model, values, calls, Bridges(frame, other, len(values)), for_causes)
+    influence = gains(runner, model, values, frame)
+    results = (tensor for call in calls.values() for tensor in [values, *call.result.tensors])
+    floor = _ROUND_OFF_UNITS * max(torch.finfo(tensor.dtype).eps for tensor in results)
 
-    floor = _ROUND_OFF_UNITS * torch.finfo(values.dtype).eps
-
-    def exceeds(gaps: dict[Frame, Gap]) -> bool:
-        return any(gap.of_varying > tolerance and gap.error > floor for gap in gaps.values())
+    def exceeds(*gaps: Gap) -> bool:
+        return any(gap.of_varying > tolerance and gap.error > floor for gap in gaps)
 
     layers: dict[Key, Layer] = {}
+    wrapped = {m for w in model.modules() if isinstance(w, Wrapped) for m in w.model.modules()}
     for key, call in calls.items():
         found = findings[key]
+        if call.module in wrapped:
+            found = _Findings(obstacle="the wrapper runs it on one grid only")
         parent = layers.get(call.parent.key) if call.parent else None
         # An error that an enclosing module removes again, as dealiasing does, is no fault.
         hidden = parent is not None and parent.shields
-        is_clean = bool(found.local) and not exceeds(found.local)
-        at_fault = not (hidden or is_clean) and exceeds(found.own or found.local)
+        is_clean = bool(found.local) and not exceeds(*found.local.values())
+        own = found.own or found.local
+        at_fault = not (hidden or is_clean) and exceeds(*own.values())
         layer = layers[key] = Layer(
             name=key[0],
             call=key[1],
             kind=type(call.module).__name__,
             depth=parent.depth + 1 if parent else 0,
             local_error=_largest(found.local),
-            own_error=_largest(found.own or (found.local if at_fault else {})),
+            own_error=_largest(own if at_fault else found.own),
             accumulated_error=_largest(found.accumulated),
             status=_status(found, at_fault, is_clean, hidden),
             note="" if found.local else found.obstacle,
             shields=hidden or is_clean,
+            gain=influence.get(key, 1.0),
         )
-        _explain(layer, call, found, frame)
+        bodies = found.bodies | for_causes[key].bodies if found.bodies else {}
+        if at_fault:
+            layer.causes, layer.spectrum = explain(list(bodies.values()), exceeds)
+        elif bodies and not call.children and not [*call.module.parameters()]:
+            layer.spectrum = explain(list(bodies.values()), None)[1]
     return [*layers.values(), *_never_called(model, calls)]
 
 
@@ -93,7 +109,7 @@ def _compare(
             findings[twin.key].accumulated[other] = _worst(bridges, call.result.tensors, outputs)
 
     moved = change_frame(values, bridges.frame, other)
-    twins = trace(model, lambda: run_on(runner, moved.clone(), other), _shape_only, accumulate)
+    twins = trace(model, lambda: run_on(runner, moved.clone(), other), shape_only, accumulate)
     for key, call in calls.items():
         found = findings[key]
         try:
@@ -104,18 +120,12 @@ def _compare(
             outputs = twin.repeat(map(lambda e, a, b: e.carry(a, b), entries, ours, theirs))
             found.local[other] = _worst(bridges, call.result.tensors, outputs)
             body = Body(call, twin, bridges)
-            gaps = body.gaps() if call.children else None
-            index = max(range(len(body.exits)), key=gaps.__getitem__) if gaps else 0
-            found.own[other] = gaps[index] if gaps else found.local[other]
-            found.finest = body, index
+            gaps = body.gaps() if call.children else [found.local[other]]
+            found.own[other], found.bodies[other] = max(gaps), (body, gaps)
         except Unjudgeable as obstacle:
             found.obstacle = str(obstacle)
         except Exception as error:  # The module's code, run out of its context.
             found.obstacle = f"it fails when run alone ({one_line(error)})"
-
-
-def _shape_only(tensor: Tensor) -> Tensor:
-    return tensor.new_empty(()).expand(tensor.shape)
 
 
 def _worst(bridges: Bridges, tensors: list[Tensor], twins: list[Tensor]) -> Gap:
@@ -137,27 +147,16 @@ def _status(found: _Findings, at_fault: bool, is_clean: bool, hidden: bool) -> s
     return "removed later" if hidden else "inherited"
 
 
-def _explain(layer: Layer, call: Call, found: _Findings, frame: Frame) -> None:
-    """Give a layer at fault its causes, and an activation its spectrum."""
-    at_fault = layer.status == "at fault"
-    if at_fault and (cause := parity({f: gap.error for f, gap in found.own.items()}, frame)):
-        layer.causes = [cause]
-    bare = not call.children and next(call.module.parameters(), None) is None
-    if found.finest and not layer.causes and (at_fault or bare):
-        with suppress(Exception):  # A probe that the module cannot take shows nothing.
-            probe = Probe(*found.finest)
-            layer.causes = probe.causes() if at_fault else []
-            if probe.is_activation():
-                layer.spectrum = probe.spectrum().tolist()
-    if at_fault and not layer.causes:
-        layer.causes = [Cause("unknown", "None of the probes explains its error.")]
-
-
 def _never_called(model: nn.Module, calls: dict[Key, Call]) -> list[Layer]:
     called = {call.module for call in calls.values()}
     return [
         Layer(
-            name, 0, type(module).__name__, 1, "not audited", note="it is never called as a module"
+            name,
+            0,
+            type(module).__name__,
+            1,
+            "not audited",
+            note="it is never called; what its other methods do counts for their caller",
         )
         for module, name in names_of(model).items()
         if module not in called and not (isinstance(module, _CONTAINERS) or [*module.children()])

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor, nn
 
 from renobench.errors import UserError, one_line
+from renobench.runs import flattened
 
-_STATE_KEYS = ("state_dict", "model_state_dict", "model_state", "model")
+_STATE_KEYS = ("state_dict.", "model")  # Where a checkpoint with several models has the main one.
 
 
 def load_module(name: str, **offers: Any) -> nn.Module:
@@ -62,21 +63,17 @@ def load_weights(model: nn.Module, path: Path) -> None:
         [path] = found
     if not path.is_file():
         raise UserError(f"There is no file {path}. Check weights=.")
-    content = _read(path)
-    while isinstance(content, Mapping) and (
-        key := next((k for k in _STATE_KEYS if isinstance(content.get(k), Mapping)), None)
-    ):
-        content = content[key]
-    stored = _tensors(content) if isinstance(content, Mapping) else {}
+    stored = _tensors(_read(path))
     if not stored:
         raise UserError(f"{path} holds no state dict. Save one: torch.save(model.state_dict(), …).")
     wanted = _tensors(model.state_dict())
-    # Lightning, DataParallel and torch.compile each put a prefix before the names.
+    # Checkpoints, Lightning, DataParallel and torch.compile each put a prefix before the names.
     first = next(iter(wanted), "")
     prefixes = [
         key.removesuffix(first) for key in stored if key == first or key.endswith(f".{first}")
     ]
     prefixes = [prefix for prefix in prefixes if all(prefix + key in stored for key in wanted)]
+    prefixes = [p for p in prefixes if not p or p.startswith(_STATE_KEYS)] or prefixes
     if len(prefixes) > 1 and "" not in prefixes:
         raise UserError(
             f"{path} holds several such models, under {prefixes}. Save the one you mean."
@@ -103,6 +100,13 @@ class _Ignored:
         pass
 
 
+class _Dictionary:
+    """Stands in for a subclass of dict, whose items the checkpoint then sets."""
+
+    def __new__(cls, *arguments: object) -> Any:
+        return OrderedDict()
+
+
 def _read(path: Path) -> Any:
     try:
         if path.suffix == ".safetensors":
@@ -116,7 +120,7 @@ def _read(path: Path) -> Any:
             else []
         )
         stand_ins: list[Any] = [
-            (OrderedDict if n.endswith("AttributeDict") else _Ignored, n) for n in names
+            (_Dictionary if n.lower().endswith("dict") else _Ignored, n) for n in names
         ]
         with torch.serialization.safe_globals(stand_ins):
             return torch.load(path, map_location="cpu", weights_only=True)
@@ -127,5 +131,7 @@ def _read(path: Path) -> Any:
         ) from error
 
 
-def _tensors(state: Mapping[str, Any]) -> dict[str, Tensor]:
-    return {str(key): value for key, value in state.items() if isinstance(value, Tensor)}
+def _tensors(content: Any) -> dict[str, Tensor]:
+    """The tensors in nested dictionaries, under dotted names."""
+    flat = flattened(content) if isinstance(content, Mapping) else {}
+    return {key: value for key, value in flat.items() if isinstance(value, Tensor)}

@@ -2,9 +2,10 @@
 
 import copy
 import itertools
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -21,6 +22,10 @@ Key = tuple[str, int]  # A module's name, and the number of its call.
 
 def is_values(leaf: Any) -> bool:
     return isinstance(leaf, Tensor) and (leaf.is_floating_point() or leaf.is_complex())
+
+
+def shape_only(tensor: Tensor) -> Tensor:
+    return tensor.new_empty(()).expand(tensor.shape)
 
 
 @dataclass(frozen=True)
@@ -120,6 +125,15 @@ def trace(
     return calls
 
 
+def _eager() -> AbstractContextManager[Any]:
+    """Switch torch.compile off, if anything has used it: compiled code makes no calls to see."""
+    return (
+        torch.compiler.set_stance("force_eager")
+        if "torch._dynamo" in sys.modules
+        else nullcontext()
+    )
+
+
 @contextmanager
 def preserved(model: nn.Module) -> Iterator[None]:
     """Afterwards, undo what running `model` did to its attributes, its tensors and torch's seed."""
@@ -134,7 +148,10 @@ def preserved(model: nn.Module) -> Iterator[None]:
         raise UserError("The model has lazy layers that are not set up. Call it once first.")
     values = [tensor.detach().clone() for tensor in tensors]
     try:
-        with torch.random.fork_rng({tensor.device for tensor in tensors if tensor.is_cuda}):
+        with (
+            torch.random.fork_rng({tensor.device for tensor in tensors if tensor.is_cuda}),
+            _eager(),
+        ):
             yield
     finally:
         for module, saved in attributes.items():

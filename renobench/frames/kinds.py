@@ -2,7 +2,7 @@
 
 from renobench.errors import UserError
 from renobench.frames.axes import Axis, Coefficients
-from renobench.frames.uneven import Chebyshev, Jittered, Scattered
+from renobench.frames.uneven import Chebyshev, ChebyshevExtrema, Jittered, Scattered, Uneven
 from renobench.frames.uniform import (
     CellAverage,
     Centres,
@@ -16,17 +16,16 @@ KINDS: dict[str, type[Axis]] = {
     axis.kind: axis
     for axis in (
         *(Periodic, PeriodicCentres, CellAverage, Coefficients),
-        *(Centres, Nodes, OpenNodes, Chebyshev, Jittered, Scattered),
+        *(Centres, Nodes, OpenNodes, Chebyshev, ChebyshevExtrema, Jittered, Scattered, Uneven),
     )
 }
 
 
 def make_axis(kind: str, size: int, like: Axis | None = None) -> Axis:
-    """An axis by its name. Random points fit the functions of `like`, or else periodic ones."""
+    """An axis by its name. Uneven points fit the functions of `like`, or else periodic ones."""
     if kind not in KINDS:
         raise UserError(f"Unknown frame {kind!r}. Choose from: {', '.join(KINDS)}.")
     axis = KINDS[kind]
     if issubclass(axis, Scattered):
-        like = like or Periodic(size)
-        return axis.draw(size, like.space, like.modes)
+        return axis.like(like or Periodic(size), size)
     return axis(size)

@@ -7,11 +7,12 @@ from functools import cached_property, lru_cache
 import numpy as np
 from torch import Tensor
 
-from renobench.frames.axes import Axis
+from renobench.frames.axes import Axis, Coefficients
 from renobench.frames.spaces import Space, require_dense
 
 # A least-squares axis drops what its points hold worse than this: float32 would not carry it.
 MAX_AXIS_CONDITION = 100.0
+_WELL_CONDITIONED = 10.0
 
 
 class _LeastSquares(Axis):
@@ -48,6 +49,16 @@ class Chebyshev(_LeastSquares):
         return (1 - np.cos(np.pi * (np.arange(self.size) + 0.5) / self.size)) / 2
 
 
+class ChebyshevExtrema(Chebyshev):
+    """Values at the extrema of the Chebyshev polynomial of degree n − 1, both ends included."""
+
+    kind = "chebyshev_extrema"
+    smallest = 2
+
+    def points(self) -> np.ndarray:
+        return (1 - np.cos(np.linspace(0, np.pi, self.size))) / 2
+
+
 @dataclass(frozen=True)
 class Scattered(_LeastSquares):
     """Values at `positions` in [0, 1]. With more points than `rank` the frame is redundant."""
@@ -59,10 +70,10 @@ class Scattered(_LeastSquares):
     kind = "scattered"
 
     @classmethod
-    def draw(cls, size: int, basis: Space, rank: int) -> "Scattered":
-        """Random points, which are the same in every call with one `size`."""
+    def like(cls, axis: Axis, size: int) -> "Scattered":
+        """Random points for the functions of `axis`, the same in every call with one `size`."""
         positions = np.sort(cls._drawn(np.random.default_rng(size).random(size)))
-        return cls(size, tuple(positions.tolist()), basis, min(rank, size))
+        return cls(size, tuple(positions.tolist()), axis.space, min(axis.modes, size))
 
     @staticmethod
     def _drawn(uniform: np.ndarray) -> np.ndarray:
@@ -92,3 +103,26 @@ class Jittered(Scattered):
     @staticmethod
     def _drawn(uniform: np.ndarray) -> np.ndarray:
         return (np.arange(len(uniform)) + 0.25 + uniform / 2) / len(uniform)
+
+
+class Uneven(Scattered):
+    """Values at a user's own points, with as many modes as those hold well."""
+
+    kind = "uneven"
+
+    @classmethod
+    def at(cls, positions: np.ndarray, space: Space) -> "Uneven":
+        size = len(positions)
+        bandlimit = (size - 1) // 2 if space is Space.FOURIER else size - 1
+        while True:
+            axis = cls(size, tuple(positions.tolist()), space, space.modes(bandlimit))
+            if axis.condition <= _WELL_CONDITIONED:
+                return axis
+            bandlimit = int(0.9 * bandlimit)
+
+    @classmethod
+    def like(cls, axis: Axis, size: int) -> "Uneven":
+        """`size` points that are spread as those of `axis` are."""
+        old, new = ((np.arange(n) + 0.5) / n for n in (axis.size, size))
+        points = old if isinstance(axis, Coefficients) else axis.points()
+        return cls.at(np.interp(new, [0, *old, 1], [0, *points, 1]), axis.space)

@@ -8,7 +8,8 @@ from torch import nn
 
 from renobench import storage
 from renobench.aliasing import is_wrapped, run_on
-from renobench.measures import evaluating, placed, target_aliasing
+from renobench.measures import target_aliasing
+from renobench.precision import evaluating, placed
 from renobench.report.pictures import draw_learning_curve, draw_prediction
 from renobench.runs import Run, label_of
 from renobench.stages.generate import drawable, open_data

@@ -16,12 +16,6 @@ class Loss(Protocol):
     def __call__(self, output: Tensor, target: Tensor, frame: Frame) -> Tensor: ...
 
 
-def _relative(error: Tensor, target: Tensor, p: float = 2) -> Tensor:
-    """The relative error; the absolute one for a target that is zero everywhere."""
-    is_zero = ~target.flatten(1).any(dim=1, keepdim=True)
-    return relative(error, target.flatten(1) + is_zero * target[0].numel() ** (-1 / p), p)
-
-
 @dataclass(frozen=True)
 class RelativeLp:
     """‖output − target‖ₚ / ‖target‖ₚ."""
@@ -29,7 +23,7 @@ class RelativeLp:
     p: Literal[1, 2] = 2
 
     def __call__(self, output: Tensor, target: Tensor, frame: Frame) -> Tensor:
-        return _relative(output - target, target, self.p)
+        return relative(output - target, target, self.p)
 
 
 @dataclass(frozen=True)
@@ -37,7 +31,7 @@ class RelativeH1:
     """The relative error in the norm √(‖f‖² + ‖∇f‖²), with exact derivatives on the unit cube."""
 
     def __call__(self, output: Tensor, target: Tensor, frame: Frame) -> Tensor:
-        return _relative(_with_gradient(output - target, frame), _with_gradient(target, frame))
+        return relative(_with_gradient(output - target, frame), _with_gradient(target, frame))
 
 
 def _with_gradient(values: Tensor, frame: Frame) -> Tensor:

@@ -117,6 +117,10 @@ def with_nan():
         ({"x": X, "y": Y}, {"axes": ["sample", "x", "x"]}, "do not fit"),
         ({"x": X, "y": Y[:9]}, {}, "x has 10 and y has 9"),
         ({"x": X, "y": random((10, 16, 16))}, {}, "grids differ"),
+        ({"x": X, "y": Y[..., :1]}, {"axes": ["sample", "x", "y"]}, "grids differ"),
+        ({"x": X, "y": Y}, {"target_time": 5}, "has no time axis"),
+        (dict.fromkeys("xy", np.pad(X[:, 0], [(0, 0), (0, 1)], "wrap")), {}, "repeats the first"),
+        ({"x": X[:, 0], "y": Y[:, 0], "g": np.sort(X[:, 1])}, {"coordinates": ["g"]}, "share"),
         (with_nan(), {}, "Sample 3 of y"),
         ({"x": X * 1e300, "y": Y}, {}, "beyond float32"),
         ({"x": X, "y": Y}, {"n_train": 9, "n_test": 2}, "10 samples cannot give"),
@@ -143,7 +147,7 @@ def test_no_pickle_is_run():
     np.save("d.npy", np.array([Payload()], dtype=object))
     Path("d.npz").write_bytes(pickle.dumps(Payload()))
     for path in ("d.pt", "d.npy", "d.npz"):
-        with pytest.raises(UserError, match="Cannot read"):
+        with pytest.raises(UserError, match=r"Cannot read|no real arrays"):
             opened(File, path, frame="periodic")
     assert not Path("ran").exists()
 
@@ -237,7 +241,8 @@ def test_the_well():
         (np.linspace(0, 1, 64), "nodes"),
         (np.linspace(-1, 1, 64), "nodes"),
         (np.linspace(0, 2 * np.pi, 64, endpoint=False), "open_nodes"),
-        (np.linspace(1, 2, 64) ** 2, "scattered"),
+        (np.linspace(1, 2, 64) ** 2, "uneven"),
+        (-np.cos(np.linspace(0, np.pi, 64)), "chebyshev_extrema"),
     ],
 )
 def test_frames_from_coordinates(coordinates, kind):
@@ -282,3 +287,43 @@ def test_a_file_larger_than_memory_is_never_read_whole():
         File, "huge.h5", axes=["sample", "time", "x", "y"], frame="nodes", n_train=3, n_test=2
     )
     assert_holds(data, *np.full((2, 5, 1, 64, 64), 2), "nodes")
+
+
+def test_arrays_among_other_things():
+    np.savez("d.npz", x=X, y=Y, notes={"nu": 1})
+    torch.save({"x": X, "y": Y}, "d.pt")
+    scipy.io.savemat("d.mat", {"set": {"x": X, "y": Y}})
+    hdf5("d.h5", {"64/x": X, "64/y": Y, "128/x": X, "gone": h5py.ExternalLink("gone.h5", "/")})
+    hdf5("split.h5", {"train/x": X[:3], "train/y": Y[:3], "test/x": X[3:], "test/y": Y[3:]})
+    for path, folder in [("d.npz", ""), ("d.pt", ""), ("d.mat", "set/"), ("d.h5", "64/")]:
+        data = opened(File, path, frame="nodes", input=f"{folder}x", target=f"{folder}y")
+        assert_holds(data, X[:, None], Y[:, None], "nodes")
+    assert_holds(data := opened(File, "split.h5", frame="nodes"), X[:, None], Y[:, None], "nodes")
+    assert len(data.test) == 7
+
+
+def test_an_uneven_meshgrid_keeps_its_spread_on_other_grids():
+    line = np.linspace(1, 2, 8) ** 3
+    x, y = np.meshgrid(line, centres(8), indexing="ij")
+    hdf5("d.h5", {"x": x, "y": y, "f": X, "u": Y})
+    with pytest.raises(UserError, match="not clear which arrays"):
+        opened(File, "d.h5", frame="centres")
+    names = {"input": "f", "target": "u", "frame": "centres"}
+    with pytest.raises(UserError, match="order of the axes"):
+        opened(File, "d.h5", coordinates=["y", "x"], **names)
+    frame = opened(File, "d.h5", coordinates=["x", "y"], **names).train.frame
+    assert frame.name == "uneven×centres"
+    assert frame.at(24).axes[0].points()[1::3] == pytest.approx(frame.axes[0].points())
+    assert frame.at(24).spans(frame)
+
+
+def test_a_test_file_must_have_the_same_horizon():
+    hdf5("a.h5", {"u": random((5, 5, 8))}), hdf5("b.h5", {"u": random((5, 9, 8))})
+    with pytest.raises(UserError, match=r"its times are \[\[0\], \[8\]\]"):
+        opened(File, "a.h5", test_path="b.h5", frame="nodes", axes=["sample", "time", "x"])
+
+
+def test_samples_that_are_zero_train_and_get_a_verdict(cli):
+    zeros = np.isin(np.arange(10), [2, 9])[:, None, None]
+    hdf5("d.h5", {"x": np.where(zeros, 0, X), "y": np.where(zeros, 0, Y)})
+    assert "not equivalent" in cli(f"run data=file data.path=d.h5 data.frame=periodic {QUICK}")

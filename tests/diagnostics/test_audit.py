@@ -11,9 +11,11 @@ from helpers import bandlimited, periodic
 from torch import nn
 from torch.nn import functional
 
-from renobench import audit, models, resample
+from renobench import audit, models, resample, wrap
 from renobench.aliasing import aliasing_error
 from renobench.errors import UserError
+from renobench.frames import Frame, Space
+from renobench.frames.uneven import Uneven
 from renobench.models.layers import Dealiased
 from renobench.testing import assert_representation_equivalent
 
@@ -286,3 +288,67 @@ def test_the_python_interface_imports_no_hydra():
         "assert not {'hydra', 'omegaconf'} & {*sys.modules}"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def kinds_of(result):
+    return {cause.kind for cause in result.culprits[0].causes}
+
+
+def test_round_off_inside_a_float32_model_is_no_fault():
+    tied = Code(lambda x: resample(x.float(), x.shape[-1]).to(x.dtype) + 0 * x)
+    for model, x in ((tied, inputs() + 1e5), (Code(lambda x: x.float() + 300), inputs())):
+        assert audit(model, x).equivalent is None
+
+
+def test_the_identity_is_equivalent_on_a_redundant_frame():
+    frame = Frame((Uneven.at(np.tanh(np.linspace(-2, 2, 32)) / 2 + 0.5, Space.COSINE),))
+    assert frame.axes[0].modes < 32
+    assert audit(nn.Identity(), torch.randn(2, 1, 32), frame=frame).equivalent
+
+
+def test_samples_that_show_nothing_hide_no_fault():
+    x = torch.cat([torch.ones(2, WIDTH, 15, 15), inputs(), torch.zeros(1, WIDTH, 15, 15)])
+    assert audit(nn.Sequential(nn.ReLU()), x).culprit == "0"
+
+
+def test_a_large_channel_hides_no_fault_and_a_constant_one_makes_none():
+    assert audit(Code(lambda x: torch.cat([1e6 * x, x.relu()], 1)), inputs()).equivalent is False
+    assert audit(Code(lambda x: torch.cat([x, 0 * x + 1], 1)), inputs()).equivalent
+
+
+def test_a_layer_that_never_reaches_the_output_is_not_the_culprit():
+    model = Code(lambda x, conv, f: f(x + 0 * conv(x)), nn.Conv2d(3, 3, 3, padding=1), nn.Tanh())
+    assert audit(model, inputs() / 3).culprit == "parts.1"
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "kinds"),
+    [
+        (nn.InstanceNorm2d(WIDTH), {}, {"nyquist"}),
+        (nn.Conv2d(WIDTH, 1, 9, padding=4, padding_mode="circular"), {}, {"stencil"}),
+        (nn.ConvTranspose2d(WIDTH, 1, 2, 2), {}, {"stencil"}),
+        (Code(shifted_twice), {"resolutions": 17}, {"parity"}),
+        (models.SpectralConv(WIDTH, 1, (3, 3)), {"frame": "centres"}, {"boundary"}),
+        (
+            Code(lambda x, a, b: b(a(x + torch.linspace(0, 9, x.shape[-1])).relu()), mix(), mix()),
+            {},
+            {"position", "pointwise"},
+        ),
+    ],
+)
+def test_causes_from_an_even_grid(model, options, kinds):
+    assert kinds_of(audit(model, torch.randn(2, WIDTH, 16, 16), **options)) == kinds
+
+
+def test_a_wrapped_model_is_labelled_and_its_inside_is_not_called_clean():
+    result = audit(wrap(nn.Sequential(nn.Tanh()), (15, 15)), inputs())
+    assert result.conclusions()[0].startswith("Equivalent (wrapped)")
+    assert [layer.status for layer in result.layers] == ["clean", "not audited", "not audited"]
+
+
+def test_compiled_models_and_models_without_gradients():
+    compiled = torch.compile(nn.Sequential(mix(), nn.Tanh()), backend="eager")
+    assert audit(compiled, inputs()).culprit == "_orig_mod.1"
+    result = audit(Code(lambda x: x.detach().tanh()), inputs(), worst_case=True)
+    assert (result.culprit, result.worst_case) == ("Code", None)
+    assert "needs gradients" in result.conclusions()[1]

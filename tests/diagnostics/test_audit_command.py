@@ -1,5 +1,6 @@
 import argparse
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 import h5py
@@ -88,7 +89,7 @@ def test_every_form_of_weights_loads_and_no_code_runs(form, tmp_path, monkeypatc
             "hyper_parameters": argparse.Namespace(lr=np.float64(0.1), root=Path("x")),
         },
         "neuraloperator": {**state, "_metadata": {"act": nn.functional.gelu, "conv": nn.Conv2d}},
-        "hostile": {"state_dict": state, "extra": Payload()},
+        "hostile": {"net": state, "extra": Payload(), "log": defaultdict(list, loss=[1])},
     }.get(form, state)
     (save_file if form == "safetensors" else torch.save)(content, path)
     load_weights(model := bent(), path)

@@ -42,7 +42,7 @@ def by_fft(conv, x):
 
 def value_and_gradients(function, x, parameters):
     y = function(x)
-    weight = torch.linspace(0, 50, y.numel(), dtype=torch.float64).sin().view(y.shape).to(y)
+    weight = torch.rand(y.shape, generator=torch.Generator().manual_seed(0)).to(y)
     return [y, *torch.autograd.grad((y * weight).sum(), [x, *parameters])]
 
 

@@ -18,8 +18,8 @@ from renobench.training.schedules import Cosine, Step
 
 def test_relative_losses():
     target = torch.tensor([[[3.0, 4.0]], [[0.0, 0.0]]])
-    close(RelativeLp(2)(target + 1, target, periodic(2)), [2**0.5 / 5, 2**0.5], 1e-6)
-    close(RelativeLp(1)(target + 1, target, periodic(2)), [2 / 7, 2], 1e-6)
+    close(RelativeLp(2)(target + 1, target, periodic(2)), [2**0.5 / 5, 1], 1e-6)
+    close(RelativeLp(1)(target + 1, target, periodic(2)), [2 / 7, 1], 1e-6)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,6 +14,9 @@ import torch
 from renobench.errors import UserError, one_line
 
 _MAX_LISTED = 16
+# What it takes to rebuild a NumPy array of numbers, and no more.
+_NUMPY_PARTS: list[Any] = [np.ndarray, np.dtype, np.empty(0).__reduce__()[0]]
+_NUMPY_PARTS += [type(np.dtype(code)) for code in "?bhilBHILefd"]
 
 
 class Array(Protocol):
@@ -70,14 +74,17 @@ class ArrayFile:
             yield self.path.stem, np.load(self.path, mmap_mode="r", allow_pickle=False)
         elif suffix == ".npz":
             with np.load(self.path, allow_pickle=False) as archive:
-                yield from archive.items()
+                for name in archive:
+                    with suppress(ValueError):  # Pickled notes beside the arrays stay unread.
+                        yield name, np.asarray(archive[name])
         elif suffix in (".pt", ".pth"):
-            content = torch.load(self.path, map_location="cpu", weights_only=True)
-            yield from ((name or self.path.stem, array) for name, array in _tensors(content, ""))
+            with torch.serialization.safe_globals(_NUMPY_PARTS):
+                content = torch.load(self.path, map_location="cpu", weights_only=True)
+            yield from ((name or self.path.stem, array) for name, array in _members(content, ""))
         elif suffix == ".mat":
             from scipy.io import loadmat
 
-            yield from ((n, a) for n, a in loadmat(self.path).items() if isinstance(a, np.ndarray))
+            yield from _members(loadmat(self.path), "")
         else:
             raise UserError(
                 f"{self.path} is not a whole HDF5, .npy, .npz, .pt or .mat file. "
@@ -108,27 +115,35 @@ def natural_order(name: str) -> list[Any]:
 def _datasets(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, Any]]:
     names = [name for name in group if not name.startswith("#")]  # MATLAB's bookkeeping
     numbered = [name for name in names if re.fullmatch(r"(?i)(sample[_-]?)?\d+", name)]
-    if numbered and isinstance(group[numbered[0]], h5py.Group):
-        samples = [group[name] for name in sorted(numbered, key=natural_order)]
+    numbered.sort(key=natural_order)
+    # Bare numbers that start higher, such as 64 and 128, are no samples.
+    counts_samples = numbered and not (numbered[0].isdigit() and int(numbered[0]) > 1)
+    if counts_samples and isinstance(group[numbered[0]], h5py.Group):
+        samples = [group[name] for name in numbered]
         for name, _ in _datasets(samples[0]):
             yield f"{prefix}*/{name}", _Stacked(samples, name)
         names = sorted(set(names) - set(numbered))
     for name in names:
-        if isinstance(member := group[name], h5py.Group):
+        if isinstance(member := group.get(name), h5py.Group):
             yield from _datasets(member, f"{prefix}{name}/")
         elif isinstance(member, h5py.Dataset):
             yield prefix + name, member
 
 
-def _tensors(content: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
+def _members(content: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
     if isinstance(content, torch.Tensor):
         yield (
             name,
             (content.float() if content.dtype == torch.bfloat16 else content).numpy(force=True),
         )
+    elif isinstance(content, np.ndarray) and content.dtype.names and content.size == 1:
+        struct = dict(zip(content.dtype.names, content.item(), strict=True))  # MATLAB's
+        yield from _members(struct, name)
+    elif isinstance(content, np.ndarray):
+        yield name, content
     elif isinstance(content, Mapping | list | tuple):
         for key, part in content.items() if isinstance(content, Mapping) else enumerate(content):
-            yield from _tensors(part, f"{name}/{key}".lstrip("/"))
+            yield from _members(part, f"{name}/{key}".lstrip("/"))
 
 
 class _Reversed:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from renobench.data.files.views import View
+from renobench.data.files.views import GRID_AXES, View
+from renobench.errors import UserError
 from renobench.samples import chunks
 from renobench.terminal import progress
 
@@ -24,3 +25,15 @@ def checked_digests(name: str, views: Sequence[View]) -> list[str]:
                 advance(len(values))
             digests.append(digest.hexdigest())
     return digests
+
+
+def require_open_ends(*views: View) -> None:
+    """Refuse periodic nodes whose last point repeats the first, as `linspace(0, 1, n)` makes."""
+    for dim, axis in enumerate(views[0].native.axes, start=2):
+        if axis.kind == "periodic" and axis.size > 2:
+            lines = [view[:4].movedim(dim, 0) for view in views]
+            if all((v[-1] - v[0]).norm() < 1e-3 * (v[1] - v[0]).norm() for v in lines):
+                raise UserError(
+                    f"Along {GRID_AXES[dim - 2]} the last point repeats the first, but periodic "
+                    "values lie at j/n. Save them without it, or read them with data.frame=nodes."
+                )

@@ -29,15 +29,13 @@ class Contents:
 
     def __str__(self) -> str:
         inputs, targets = (", ".join(map(str, fields)) for fields in (self.inputs, self.targets))
-        return f"{inputs} → {targets} on the frame {self.frame}"
+        held = [str(axis.modes) for axis in self.frame.axes if axis.modes < axis.size]
+        modes = f", whose uneven points hold {' and '.join(held)} modes" * bool(held)
+        return f"{inputs} → {targets} on the frame {self.frame}{modes}"
 
     def located(self, file: ArrayFile, names: Sequence[str], keep_kind: bool) -> "Contents":
         """These contents with the frame that the coordinate arrays `names` show."""
-        coordinates = []
-        for name in names:  # Where each sample has its own, the first stands for all.
-            leading = (slice(1),) * (sum(n > 1 for n in file[name].shape) > 1)
-            whole = (slice(None),) * (len(file[name].shape) - len(leading))
-            coordinates.append(np.ravel(file[name][leading + whole]).astype(float))
+        coordinates = [self._line(file, name, axis) for axis, name in enumerate(names)]
         if tuple(map(len, coordinates)) != self.frame.shape:
             raise file.unclear(
                 f"The coordinates {', '.join(names)} do not fit the grid {self.frame.shape}",
@@ -49,6 +47,17 @@ class Contents:
         )
         return replace(self, frame=Frame(tuple(axes)), coordinates=coordinates)
 
+    def _line(self, file: ArrayFile, name: str, axis: int) -> np.ndarray:
+        """The positions along one axis, from a vector, a meshgrid, or a copy for each sample."""
+        whole = np.asarray(file[name][(slice(None),) * len(file[name].shape)], float)
+        along = [i for i in range(whole.ndim) if np.ptp(whole, axis=i).any()]
+        if len(along) != 1 or (whole.shape == self.frame.shape and along != [axis]):
+            raise file.unclear(
+                f"{name} does not vary along axis {axis} of the grid alone",
+                "List data.coordinates in the order of the axes. All samples must share them.",
+            )
+        return np.moveaxis(whole, along[0], -1).reshape(-1, whole.shape[along[0]])[0]
+
 
 def require_alike(first: Contents, other: Contents, frame: Frame) -> None:
     """Refuse a file that is not more of the same problem, on `frame`."""
@@ -57,6 +66,7 @@ def require_alike(first: Contents, other: Contents, frame: Frame) -> None:
         return {
             "input channels": sum(field.channels for field in contents.inputs),
             "target channels": sum(field.channels for field in contents.targets),
+            "times": [field.moments for field in [*contents.inputs, *contents.targets]],
             "function spaces": [str(space) for space in contents.frame.spaces],
         }
 

@@ -8,7 +8,7 @@ from renobench.data.files.contents import Contents
 from renobench.data.files.reader import Reader, listed
 from renobench.data.files.views import GRID_AXES, AxisName, Field
 from renobench.errors import UserError
-from renobench.frames import KINDS
+from renobench.frames import KINDS, Scattered
 
 _USUAL_NAMES = (
     ("x", "y"),
@@ -32,24 +32,31 @@ class File(Reader):
 
     def contents(self, file: ArrayFile) -> Contents:
         other = self._target_file(file)
-        inputs, targets = self._names(file, other)
+        return self._contents(file, other, *self._names(file, other))
+
+    def own_test(self, file: ArrayFile) -> Contents | None:
+        """The arrays with "test" in their names where the chosen ones have "train"."""
+        other = self._target_file(file)
+        chosen = self._names(file, other)
+        inputs, targets = ([name.replace("train", "test") for name in names] for names in chosen)
+        renamed = not {*inputs, *targets} & {*chosen[0], *chosen[1]}
+        if renamed and {*inputs} <= file.arrays.keys() and {*targets} <= other.arrays.keys():
+            return self._contents(file, other, inputs, targets)
+        return None
+
+    def _contents(
+        self, file: ArrayFile, other: ArrayFile, inputs: list[str], targets: list[str]
+    ) -> Contents:
+        axes = self.target_axes or self.axes
         fields = (
+            [Field(file, n, _axes(file, n, self.axes, "axes"), self.input_time) for n in inputs],
             [
-                Field(file, name, _axes(file, name, self.axes, "axes"), self.input_time)
-                for name in inputs
-            ],
-            [
-                Field(
-                    other,
-                    name,
-                    _axes(other, name, self.target_axes or self.axes, "target_axes"),
-                    self.target_time,
-                )
-                for name in targets
+                Field(other, n, _axes(other, n, axes, "target_axes"), self.target_time)
+                for n in targets
             ],
         )
         if self.frame is None:
-            kinds = [kind for kind in KINDS if kind not in ("jittered", "scattered")]
+            kinds = [kind for kind, axis in KINDS.items() if not issubclass(axis, Scattered)]
             raise file.unclear(
                 "The file does not say where its values lie",
                 "Add data.frame=periodic for periodic values at j/n. Non-periodic values take "
@@ -65,6 +72,8 @@ class File(Reader):
 
     def _target_file(self, file: ArrayFile) -> ArrayFile:
         if self.target_path is None:
+            if self.test_target_path:
+                raise UserError("data.test_target_path needs data.target_path. Add it.")
             return file
         inputs = [self.path, *listed(self.test_path)]
         targets = [self.target_path, *listed(self.test_target_path)]
@@ -76,7 +85,13 @@ class File(Reader):
 
     def _names(self, file: ArrayFile, other: ArrayFile) -> tuple[list[str], list[str]]:
         """The arrays that the user named, each file's only one, or a pair with the usual names."""
-        usual = [(a, b) for a, b in _USUAL_NAMES if _is_field(file, a) and _is_field(other, b)]
+        pairs = [(folder + a, folder + b) for a, b in _USUAL_NAMES for folder in ("", "train/")]
+        usual = [(a, b) for a, b in pairs if a in file.arrays and b in other.arrays]
+        # Beside an array with more axes, x and y are likely to be its coordinates.
+        most = max((len(array.shape) for array in other.arrays.values()), default=0)
+        usual = [
+            (a, b) for a, b in usual if max(len(file[a].shape), len(other[b].shape)) >= max(most, 2)
+        ]
         names = []
         for side, (source, given) in enumerate([(file, self.input), (other, self.target)]):
             if given:
@@ -90,10 +105,6 @@ class File(Reader):
                     "It is not clear which arrays to use", "Add data.input=NAME data.target=NAME."
                 )
         return names[0], names[1]
-
-
-def _is_field(file: ArrayFile, name: str) -> bool:
-    return name in file.arrays and len(file[name].shape) > 1
 
 
 def _axes(file: ArrayFile, name: str, given: list[AxisName] | None, key: str) -> list[AxisName]:

@@ -5,11 +5,9 @@ import math
 import numpy as np
 
 from renobench.errors import UserError
-from renobench.frames import Axis, Scattered, Space
+from renobench.frames import Axis, Space
 from renobench.frames.kinds import make_axis
-from renobench.frames.uneven import Chebyshev
-
-_WELL_CONDITIONED = 10
+from renobench.frames.uneven import Chebyshev, ChebyshevExtrema, Uneven
 
 
 def axis_at(coordinates: np.ndarray, periodic: bool, kind: str | None = None) -> Axis:
@@ -25,19 +23,11 @@ def axis_at(coordinates: np.ndarray, periodic: bool, kind: str | None = None) ->
 
     if lies_at(np.arange(size)):
         return make_axis(kind or _even_kind(coordinates, periodic), size)
-    if not periodic and lies_at(Chebyshev(size).points()):
-        return Chebyshev(size)
-    if not periodic and lies_at(-np.cos(np.linspace(0, np.pi, size))):  # Chebyshev's extrema
-        return Scattered(size, tuple(unit.tolist()), Space.POLYNOMIAL, size)
+    for axis in () if periodic else (Chebyshev(size), ChebyshevExtrema(size)):
+        if lies_at(axis.points()):
+            return axis
     # The domain is taken to reach half a mean spacing beyond the outer points.
-    positions = tuple(((unit * (size - 1) + 0.5) / size).tolist())
-    space = Space.FOURIER if periodic else Space.COSINE
-    bandlimit = (size - 1) // 2 if periodic else size - 1
-    while (
-        axis := Scattered(size, positions, space, space.modes(bandlimit))
-    ).condition > _WELL_CONDITIONED:
-        bandlimit = int(0.9 * bandlimit)
-    return axis
+    return Uneven.at((unit * (size - 1) + 0.5) / size, Space.FOURIER if periodic else Space.COSINE)
 
 
 def _even_kind(coordinates: np.ndarray, periodic: bool) -> str:

@@ -32,7 +32,8 @@ class PDEBench(Reader):
                 )
             else:
                 raise file.unclear("This is no layout of PDEBench", "Read it with data=file.")
-            inputs, targets = self.evolving(file, names, axes)
+            inputs = [Field(file, name, axes, self.input_time) for name in names]
+            targets = [Field(file, name, axes, self.target_time) for name in names]
         frame = self.frame_for(inputs + targets, "periodic_centres" if periodic else "centres")
         names = [pattern.format(axis) for axis in grid]
         return Contents(inputs, targets, frame).located(file, names, keep_kind=True)

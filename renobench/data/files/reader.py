@@ -12,9 +12,9 @@ import torch
 
 from renobench import storage
 from renobench.data.files.arrays import ArrayFile, open_file
-from renobench.data.files.checking import checked_digests
+from renobench.data.files.checking import checked_digests, require_open_ends
 from renobench.data.files.contents import Contents, require_alike
-from renobench.data.files.views import AxisName, Field, Times, View, grid_of
+from renobench.data.files.views import Field, Times, View, grid_of
 from renobench.data.source import Dataset, Layout, Source, identity_of
 from renobench.errors import UserError
 from renobench.frames import Frame, Scattered
@@ -47,14 +47,9 @@ class Reader(Source):
         """Where the training set is, and each test set."""
         return Path(self.path), [Path(path) for path in listed(self.test_path)]
 
-    def evolving(
-        self, file: ArrayFile, names: Sequence[str], axes: Sequence[AxisName]
-    ) -> tuple[list[Field], list[Field]]:
-        """The same arrays at the input's time and at the target's."""
-        return (
-            [Field(file, name, axes, self.input_time) for name in names],
-            [Field(file, name, axes, self.target_time) for name in names],
-        )
+    def own_test(self, file: ArrayFile) -> Contents | None:
+        """The test set that the training file holds beside its training set, if it has one."""
+        return None
 
     def frame_for(self, fields: Sequence[Field], kind: str | Sequence[str]) -> Frame:
         """The fields' frame: the user's choice, or else of this `kind`."""
@@ -93,6 +88,16 @@ class Reader(Source):
             [self.contents(open_file(file)) for file in self.files(p)] for p in [path, *test_paths]
         ]
         first = train[0]
+        if not tests and (own_test := self.own_test(first.file)):
+            sets.append([own_test])
+        for key, time, unset, fields in (
+            ("input_time", self.input_time, (0, None), first.inputs),
+            ("target_time", self.target_time, (-1,), first.targets),
+        ):
+            if time not in unset and not any("time" in field.axes for field in fields):
+                raise first.file.unclear(
+                    f"data.{key} is set, but {fields[0]} has no time axis", "Name one in data.axes."
+                )
         for files in sets:
             for other in files:
                 require_alike(first, other, files[0].frame)
@@ -147,6 +152,7 @@ class Reader(Source):
         note, name = cache / f".{identity_of('checked', facts)}.json", Path(self.path).stem
         if not note.exists():
             say(f"Reading {self._sets[0][0]}")
+            require_open_ends(*views[:2])
             frames = [f.to_plain() for f in (self._training_frame, *(v.native for v in views))]
             identity = identity_of(name, [checked_digests(name, views), frames])
             storage.make_folder(cache)

@@ -1,5 +1,6 @@
 """Arrays in files as (sample, channel, *grid), read only as they are asked for."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ class Field:
     name: str
     axes: Sequence[AxisName]
     times: Times = 0
+    may_be_flat: bool = False  # Whether one value may stand for a whole axis of the grid.
 
     def __post_init__(self) -> None:
         single = [name for name in self.axes if name != "channel"]
@@ -165,12 +167,11 @@ def sample_count(fields: Sequence[Field]) -> int:
 
 
 def grid_of(fields: Sequence[Field]) -> tuple[int, ...]:
-    """The grid that the fields share. One that is constant along an axis has one value there."""
+    """The grid that the fields share."""
     full = max((field.grid for field in fields), key=math.prod)
     for field in fields:
-        if len(field.grid) != len(full) or any(
-            n not in (1, m) for n, m in zip(field.grid, full, strict=True)
-        ):
+        allowed = [(n, 1) if field.may_be_flat else (n,) for n in full]
+        if field.grid not in itertools.product(*allowed):
             grids = " and ".join(dict.fromkeys(f"{field} has {field.grid}" for field in fields))
             raise field.file.unclear(
                 f"The grids differ: {grids}", "Check data.axes and data.target_axes."

@@ -1,6 +1,6 @@
 """`data=well`: a file of The Well, a folder of them, or a data set's folder with its splits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from renobench.data.files.arrays import ArrayFile, natural_order
 from renobench.data.files.contents import Contents
 from renobench.data.files.reader import Reader
-from renobench.data.files.views import GRID_AXES, AxisName
+from renobench.data.files.views import GRID_AXES, AxisName, Field
 from renobench.errors import UserError
 
 
@@ -50,9 +50,9 @@ class Well(Reader):
                 axes += GRID_AXES[: len(dimensions)]
                 for _ in range(rank):
                     axes.append("channel")
-                before, after = self.evolving(file, [name], axes)
-                inputs += before
-                targets += after * ("time" in axes)
+                inputs.append(Field(file, name, axes, self.input_time, may_be_flat=True))
+                if "time" in axes:
+                    targets.append(replace(inputs[-1], times=self.target_time))
         if not targets:
             raise file.unclear("No field changes in time", "Choose a target with data=file.")
         kinds = ["periodic" if _is_periodic(hdf5, name) else "centres" for name in dimensions]
