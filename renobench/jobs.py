@@ -95,7 +95,7 @@ class Job:
         except Timeout:
             raise self._taken(self.status()) from None
         status = {"host": socket.gethostname(), "pid": os.getpid(), "slurm_job": _slurm_job()}
-        status |= {"started": _now(), **facts}
+        status |= {"started": now(), **facts}
         with lock, self._heartbeat():
             try:
                 storage.write_json(self.status_file, {"state": "running", **status})
@@ -113,7 +113,7 @@ class Job:
             self._end(status, state="failed", cause=cause)
 
     def _end(self, status: Mapping[str, Any], **outcome: str) -> None:
-        storage.write_json(self.status_file, {**outcome, **status, "ended": _now()})
+        storage.write_json(self.status_file, {**outcome, **status, "ended": now()})
 
     def _taken(self, status: Mapping[str, Any]) -> UserError:
         return UserError(
@@ -159,5 +159,5 @@ def _slurm_job() -> str | None:
     return os.environ.get("SLURM_JOB_ID")
 
 
-def _now() -> str:
+def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")

@@ -11,7 +11,7 @@ from filelock import FileLock
 from renobench import storage
 from renobench.errors import UserError
 from renobench.jobs import Job, Settings
-from renobench.results import Row, read_rows, write_rows
+from renobench.results import TOLERANCE, Row, read_rows, write_rows
 
 # The sections that decide the trained weights. The rest may differ when a run is continued.
 TRAINING_KEYS = ("seed", "model", "data", "cure", "trainer", "optimizer", "scheduler", "loss")
@@ -29,11 +29,17 @@ class Run(Job):
         self.metrics_file = self.folder / "metrics.json"
         self.aliasing_file = self.folder / "aliasing.csv"
 
+    def is_trained(self) -> bool:
+        """Whether training has ended, whatever became of a later evaluation."""
+        return self.metrics_file.exists() and self.checkpoint_file.exists()
+
     def metrics(self) -> dict[str, Any]:
         """metrics.json, or nothing before training has ended."""
         if not self.metrics_file.exists():
             return {}
-        return storage.read_json(self.metrics_file, "data", "frame", "train_error", "test_error")
+        return storage.read_json(
+            self.metrics_file, "data", "frame", "axes", "train_error", "test_error"
+        )
 
     def history(self) -> list[dict[str, float]]:
         """One row per epoch: `epoch`, `train_loss`, `lr` and, with a test set, `test_error`."""
@@ -43,14 +49,17 @@ class Run(Job):
         except ValueError as error:
             raise UserError(f"{self.history_file} is damaged ({error}).") from error
 
-    def rows(self) -> list[Row]:
-        """The latest evaluation of this run on each frame."""
+    def rows(self, tolerance: float | None = None) -> list[Row]:
+        """The latest evaluation of this run on each frame, to be judged by one `tolerance`."""
         rows = read_rows(self.aliasing_file) if self.aliasing_file.exists() else []
-        return [replace(row, run=str(self.folder)) for row in rows]  # It may have been moved.
+        # The folder may have been moved.
+        return [replace(r, run=str(self.folder), tolerance=tolerance or TOLERANCE) for r in rows]
 
     def add_rows(self, rows: list[Row]) -> None:
         with FileLock(self.folder / ".aliasing.lock"):
-            latest = {(r.data, r.frame, r.resolution): r for r in [*self.rows(), *rows]}
+            latest = {
+                (r.data, r.frame, r.resolution): r for r in [*self.rows(rows[0].tolerance), *rows]
+            }
             write_rows(self.aliasing_file, [latest[key] for key in sorted(latest)])
 
     def require_same(self, stored: Settings, wanted: Settings) -> None:

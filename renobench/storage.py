@@ -37,7 +37,7 @@ def make_folder(folder: Path) -> Path:
     except OSError as error:
         raise UserError(
             f"Cannot write to {folder}: {error.strerror}. "
-            "Choose another folder with paths.outputs=DIR or paths.data=DIR."
+            "Choose another folder, with paths.outputs, paths.data or hydra.run.dir."
         ) from error
     return folder
 

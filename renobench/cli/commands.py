@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from renobench.cli.compose import Composer
-from renobench.cli.overrides import is_training_word, mismatches
-from renobench.cli.plan import Plan
+from renobench.cli.overrides import is_training_word, key_of, mismatches, require_known_keys
+from renobench.cli.plan import Plan, name_of, require_own_folder
 from renobench.errors import UserError
 from renobench.runs import find_runs
 from renobench.terminal import say, shown_path
 
 
 def dispatch(command: str, composer: Composer, words: Sequence[str], multirun: bool) -> int:
-    plan = Plan.of(composer, words, multirun)
+    resuming = any(key_of(word) == "resume" for word in words)
+    stored = resuming or command in ("eval-resolution", "audit", "report")
+    plan = Plan.of(composer, words, multirun, stored)
     if command in ("train", "run"):
         from renobench.cli.training import train_or_run
 
@@ -53,8 +55,11 @@ def _report(plan: Plan) -> int:
         say(f"Newest: {shown_path(root)}")
         runs = find_runs(root)
     if narrowing := list(filter(is_training_word, plan.words)):
+        require_known_keys([run.settings for run in runs], narrowing)
         runs = [run for run in runs if not mismatches(run.settings, narrowing)]
     if not runs:
         raise UserError(f"There is no such run in {shown_path(root)}. Name a sweep with runs=DIR.")
-    write_report(runs, root, plan.named_folder() or root / "report")
+    folder = plan.named_folder() or root / f"report_{name_of(narrowing)}".rstrip("_")
+    require_own_folder(folder, marker="report.html")
+    write_report(runs, root, folder, settings["tolerance"])
     return 0

@@ -102,7 +102,7 @@ class Composer:
         for group in GROUPS:
             if group in settings:
                 name = config.hydra.runtime.choices.get(group)
-                settings[group] = {"name": name, **settings[group]}
+                settings[group] = {"name": name} | settings[group] | {"name": name}
         return _with_absolute_paths(settings)
 
     def show(self, words: Sequence[str], part: str | None, resolve: bool) -> None:
@@ -125,6 +125,8 @@ class Composer:
         except MissingConfigException as error:
             group, _, name = str(error.missing_cfg_file).rpartition("/")
             known = self.hydra.config_loader.get_group_options(group)
+            if any(Path(path, group, f"{name}.yml").exists() for path in self.import_paths):
+                raise UserError(f"Hydra reads only .yaml files. Rename {name}.yml.") from error
             raise UserError(
                 f"Unknown {group or 'config'} {name!r}. {suggestion(name, known)}"
             ) from error
@@ -143,6 +145,8 @@ class Composer:
         if not unknown or not any(key_of(word) == unknown[1] for word in words):
             return f"{text} {str(error.__cause__ or '').partition(chr(10))[0]}"
         key = unknown[1]
+        if key.startswith("hydra.launcher.") and "hydra/launcher" not in map(key_of, words):
+            return f"{key} needs a launcher. Add hydra/launcher=slurm or hydra/launcher=local."
         options = self.compose(
             [word for word in words if key_of(word) in GROUPS and key_of(word) != key]
         )

@@ -3,14 +3,15 @@
 from renobench.cli.launch import launch, launcher_kind
 from renobench.cli.main import FAILED
 from renobench.cli.overrides import is_training_word
-from renobench.cli.plan import Plan
+from renobench.cli.plan import Plan, require_own_folder
 from renobench.cli.selection import finished_runs
+from renobench.cli.slurm import require_none_queued
 from renobench.devices import choose_device, require_known
 from renobench.errors import UserError
 from renobench.frames import Frame
 from renobench.jobs import Job, Settings
-from renobench.report.aliasing import verdict_tables, write_aliasing
-from renobench.results import read_rows
+from renobench.report.aliasing import verdict_tables, write_figure
+from renobench.results import read_rows, write_rows
 from renobench.stages.evaluate import evaluation_of
 from renobench.terminal import say, shown_path
 
@@ -25,13 +26,15 @@ def eval_resolution(plan: Plan) -> int:
         own = {key: settings[key] for key in ("device", "paths", "tolerance", "eval")}
         for run in finished_runs(settings, list(filter(is_training_word, words))):
             evaluation.frames(Frame.from_plain(run.metrics()["axes"]))
-            wanted.append(own | {"command": "eval-resolution", "runs": str(run.folder)})
+            trained = {"runs": str(run.folder), "trained": run.metrics().get("ended")}
+            wanted.append(own | {"command": "eval-resolution", **trained})
+    if len({settings["tolerance"] for settings in wanted}) > 1:
+        raise UserError(
+            "An evaluation has one tolerance. `renobench report tolerance=…` takes another."
+        )
     folder = plan.folder(wanted[0]["paths"]["outputs"], "eval")
-    if any(
-        path.name not in ("jobs", "aliasing.csv", "aliasing.png", ".submitit")
-        for path in folder.iterdir()
-    ):
-        raise UserError(f"{folder} holds other results. Name a new folder, or none.")
+    require_own_folder(folder, marker="jobs")
+    require_none_queued(folder)
     jobs = [Job(folder / "jobs" / str(number)) for number in range(len(wanted))]
     due = [
         (job, settings)
@@ -41,7 +44,9 @@ def eval_resolution(plan: Plan) -> int:
     for job, settings in due:
         job.require_free()
         job.prepare(settings)
-    launch(plan, [job for job, _ in due], folder)
+    if skipped := len(jobs) - len(due):
+        say(f"Skipping {skipped} finished evaluation{'s' * (skipped > 1)}.")
+    launch(plan, [job for job, _ in due], folder, len(jobs))
 
     done = [job for job in jobs if job.status()["state"] == "finished"]
     failures = [f"{j.settings['runs']}: {j.status().get('cause')}" for j in jobs if j not in done]
@@ -50,7 +55,8 @@ def eval_resolution(plan: Plan) -> int:
     rows = [row for job in done for row in read_rows(job.folder / "rows.csv")]
     rows = list({(r.run, r.data, r.frame, r.resolution): r for r in rows}.values())
     if rows:
-        write_aliasing(folder, rows)
+        write_rows(folder / "aliasing.csv", rows)
+        write_figure(folder, rows)
         for table in verdict_tables(rows):
             table.show()
         say(f"\nTable:  {shown_path(folder / 'aliasing.csv')}")

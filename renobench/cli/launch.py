@@ -5,9 +5,8 @@ only the job's number, so that a YAML file edited meanwhile changes nothing.
 """
 
 import copy
-import getpass
+import os
 import shutil
-import subprocess
 import tempfile
 import threading
 import time
@@ -24,7 +23,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from renobench import signals
-from renobench.cli import worker
+from renobench.cli import slurm, worker
 from renobench.cli.plan import Plan
 from renobench.errors import Interrupted, UserError
 from renobench.jobs import Job
@@ -55,15 +54,20 @@ def launcher_kind(plan: Plan) -> str:
     return kinds[name]
 
 
-def launch(plan: Plan, jobs: Sequence[Job], folder: Path) -> None:
-    """Run `jobs` until each has ended. A failure is left in its job's status."""
+def launch(plan: Plan, jobs: Sequence[Job], folder: Path, sweep_size: int) -> None:
+    """Run `jobs`, which are those left of a sweep, to their end. Failures are in their status."""
     if jobs:
-        runners = {"basic": _one_by_one, "local": _side_by_side, "slurm": _on_slurm}
         with signals.interrupting():
-            runners[launcher_kind(plan)](plan, jobs, folder)
+            match launcher_kind(plan):
+                case "local":
+                    _side_by_side(plan, jobs, folder, sweep_size)
+                case "slurm":
+                    _on_slurm(plan, jobs, folder)
+                case _:
+                    _one_by_one(plan, jobs)
 
 
-def _one_by_one(plan: Plan, jobs: Sequence[Job], folder: Path) -> None:
+def _one_by_one(plan: Plan, jobs: Sequence[Job]) -> None:
     from renobench.stages.execute import execute
 
     for number, job in enumerate(jobs, start=1):
@@ -72,13 +76,13 @@ def _one_by_one(plan: Plan, jobs: Sequence[Job], folder: Path) -> None:
         execute(job)
 
 
-def _side_by_side(plan: Plan, jobs: Sequence[Job], folder: Path) -> None:
+def _side_by_side(plan: Plan, jobs: Sequence[Job], folder: Path, sweep_size: int) -> None:
     config = copy.deepcopy(plan.config)
     wanted = config.hydra.launcher.n_jobs
-    width = config.hydra.launcher.n_jobs = min(
-        wanted if wanted > 0 else cores(), cores(), len(jobs)
-    )
-    threads = cores() // width
+    # By the whole sweep's size, so that a job that is sent again keeps its thread count.
+    width = min(wanted if wanted > 0 else cores(), cores(), sweep_size)
+    config.hydra.launcher.n_jobs = width
+    threads = min(cores() // width, int(os.environ.get("OMP_NUM_THREADS") or cores()))
     say(f"{len(jobs)} jobs, {width} at a time with {threads} thread{'s' * (threads > 1)} each")
     with tempfile.TemporaryDirectory() as scratch, progress("Jobs", len(jobs)) as advance:
         leash, folders = Path(scratch) / "leash", [job.folder for job in jobs]
@@ -87,34 +91,31 @@ def _side_by_side(plan: Plan, jobs: Sequence[Job], folder: Path) -> None:
         try:
             with FileLock(leash):
                 launcher.start()
-                while launcher.is_alive():
-                    launcher.join(0.5)
+                while not launcher.ended.wait(0.5):
                     watch.look()
         except Interrupted:
             say("Stopping: the running jobs are saving themselves.")
-            launcher.join()
+            launcher.ended.wait()
             raise
+        watch.look()
         if launcher.error:
             raise launcher.error
 
 
 def _on_slurm(plan: Plan, jobs: Sequence[Job], folder: Path) -> None:
-    config, logs = copy.deepcopy(plan.config), folder / ".submitit"
+    config, logs = copy.deepcopy(plan.config), slurm.log_folder(folder)
     config.hydra.launcher.submitit_folder = f"{logs}/%j"
-
-    def submitted() -> set[str]:
-        return {path.parent.name for path in logs.glob("*/*_submitted.pkl")}
-
-    earlier = submitted()
+    earlier = slurm.submitted(folder)
     task = partial(worker.on_slurm_node, [job.folder for job in jobs], plan.composer.import_paths)
     launcher = _Launcher(config, folder, task, len(jobs))
     ids: list[str] = []
     try:
         with signals.deferring():  # A half-submitted array would fail on the nodes.
             launcher.start()
-            while launcher.is_alive() and len(submitted() - earlier) < len(jobs):
-                launcher.join(0.2)
-            ids = sorted(submitted() - earlier, key=lambda name: (len(name), name))
+            while not launcher.ended.wait(0.2):
+                if len(slurm.submitted(folder) - earlier) == len(jobs):
+                    break
+            ids = sorted(slurm.submitted(folder) - earlier, key=lambda name: (len(name), name))
         if not ids:
             cause = " ".join(str(launcher.error).split())[:400]
             raise UserError(f"Slurm took no job: {cause} Check the hydra.launcher settings.")
@@ -123,35 +124,21 @@ def _on_slurm(plan: Plan, jobs: Sequence[Job], folder: Path) -> None:
         # The launcher would wait for ever on a killed job, so the queue tells when all is over.
         with progress("Jobs", len(jobs)) as advance:
             watch, started = _Watch(jobs, advance), time.monotonic()
-            while queued := _queued(ids):
-                watch.look(
-                    ignoring={job for job, name in zip(jobs, ids, strict=True) if name in queued}
-                )
+            while (queued := slurm.queued(ids)) != set():
+                pairs = zip(jobs, ids, strict=True)
+                watch.look(ignoring={job for job, name in pairs if name in (queued or ids)})
                 time.sleep(min(1 + (time.monotonic() - started) / 30, 30))
             watch.look()
     except Interrupted:
         if ids:
             array = ids[0].partition("_")[0]
-            say(f"\n{len(_queued(ids))} of {len(jobs)} jobs are still running or waiting in Slurm.")
+            left = ids if (queued := slurm.queued(ids)) is None else queued
+            say(f"\n{len(left)} of {len(jobs)} jobs are still running or waiting in Slurm.")
             say(f"See them:     squeue -j {array}\nCancel them:  scancel {array}")
         raise
     for job, name in zip(jobs, ids, strict=True):
         if job.status().get("slurm_job", name) == name:
             job.mark_dead(f"left the queue without a word; see {shown_path(logs / name)}")
-
-
-def _queued(ids: Sequence[str]) -> set[str]:
-    """Those of `ids` that Slurm still holds; all of them while it does not answer."""
-    command = [
-        "squeue",
-        "--noheader",
-        "--array",
-        "--all",
-        "--format=%i",
-        f"--user={getpass.getuser()}",
-    ]
-    answer = subprocess.run(command, capture_output=True, text=True, check=False)
-    return set(ids) if answer.returncode else set(ids) & set(answer.stdout.split())
 
 
 class _Launcher(threading.Thread):
@@ -168,12 +155,15 @@ class _Launcher(threading.Thread):
         self.launcher = Plugins.instance().instantiate_launcher(context, task, config)
         self.count = count
         self.error: Exception | None = None
+        self.ended = threading.Event()  # An interrupted `join` takes the thread for ended.
 
     def run(self) -> None:
         try:
             self.launcher.launch([[f"+job={number}"] for number in range(self.count)], 0)
         except Exception as error:
             self.error = error
+        finally:
+            self.ended.set()
 
 
 class _Watch:

@@ -12,6 +12,7 @@ from hydra.errors import HydraException
 from renobench.cli.usage import GROUPS
 from renobench.errors import UserError
 from renobench.jobs import Settings
+from renobench.options import suggestion
 from renobench.runs import FREE_KEYS, TRAINING_KEYS, flattened
 
 MAX_JOBS = 10_000
@@ -65,6 +66,15 @@ def expanded(words: Sequence[str]) -> list[list[str]]:
 def is_training_word(word: str) -> bool:
     key = key_of(word)
     return key.split(".")[0] in (*TRAINING_KEYS, "experiment") and key not in FREE_KEYS
+
+
+def require_known_keys(stored: Sequence[Settings], words: Iterable[str]) -> None:
+    """Refuse a word whose key none of the `stored` runs has."""
+    known = [*GROUPS, *dict.fromkeys(key for settings in stored for key in flattened(settings))]
+    for key in map(key_of, words) if stored else ():
+        if key not in known:
+            siblings = [k for k in known if k.split(".")[0] == key.split(".")[0]]
+            raise UserError(f"Unknown key {key}. {suggestion(key, siblings)}")
 
 
 def mismatches(settings: Settings, words: Iterable[str]) -> list[str]:

@@ -15,6 +15,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from renobench.cli.compose import Composer, Experiment
 from renobench.cli.overrides import expanded, is_training_word, key_of, with_quoted_paths
+from renobench.cli.usage import GROUPS
+from renobench.errors import UserError
 from renobench.options import fill
 from renobench.storage import make_folder
 
@@ -27,10 +29,13 @@ class Plan:
     multirun: bool
 
     @classmethod
-    def of(cls, composer: Composer, words: Sequence[str], multirun: bool) -> "Plan":
+    def of(
+        cls, composer: Composer, words: Sequence[str], multirun: bool, stored: bool = False
+    ) -> "Plan":
+        """With `stored`, the training words describe stored runs, and so are not composed."""
         words = with_quoted_paths(words, multirun)
         # Keys inside a group may belong to an option that only some of the jobs choose.
-        shared = [w for w in words if not (is_training_word(w) and "." in key_of(w))]
+        shared = [w for w in words if not (is_training_word(w) and (stored or "." in key_of(w)))]
         return cls(composer, composer.compose(shared, sweeping=True), words, multirun)
 
     @property
@@ -46,21 +51,19 @@ class Plan:
         """The words of each job. The user's words win over an experiment's, or pick its cases."""
         if not self.is_sweep:
             return [self.words]
-        shared = [
-            f"{key}={values}" for key, values in (self.config.hydra.sweeper.params or {}).items()
-        ]
-        section: Any = (
-            OmegaConf.to_object(self.config.experiment) if "experiment" in self.config else {}
-        )
-        cases = [shlex.split(case) for case in fill(Experiment, section, "experiment").cases] or [
-            []
-        ]
+        params = self.config.hydra.sweeper.params or {}
+        shared = [f"{key}={values}" for key, values in params.items()]
+        section: Any = OmegaConf.to_object(self.config.get("experiment", OmegaConf.create()))
+        if "experiment" in section:
+            raise UserError("An experiment's file must start with the line '# @package _global_'.")
+        lines = fill(Experiment, section, "experiment").cases or [""]
+        cases = [case for line in lines for case in expanded(shlex.split(line))]
         jobs = []
         for own in expanded(self.words):
-            # Naming a model that has a case of its own runs that case alone.
-            models = {word for word in own if key_of(word) == "model"}
-            for case in [case for case in cases if models & set(case)] or cases:
-                jobs += expanded([*shared, *case, *own])
+            chosen = cases
+            for word in (word for word in own if key_of(word) in GROUPS):
+                chosen = [case for case in chosen if word in case] or chosen
+            jobs += [job for case in chosen for job in expanded([*shared, *case, *own])]
         return [list(job) for job in dict.fromkeys(tuple(sorted(job, key=key_of)) for job in jobs)]
 
     def named_folder(self) -> Path | None:
@@ -77,29 +80,32 @@ class Plan:
         return folder
 
 
-def job_names(jobs: Sequence[Sequence[str]]) -> list[str]:
-    """A folder name for each job, from the words in which the jobs differ.
+def require_own_folder(folder: Path, marker: str) -> None:
+    """Refuse to write over results that are not this command's, which leaves a `marker`."""
+    others = ("aliasing.csv", "config.yaml", "summary.csv", "runs.csv")
+    if not (folder / marker).exists() and any((folder / name).exists() for name in others):
+        raise UserError(f"{folder} holds other results. Name a new folder, or none.")
 
-    A job keeps its name when the sweep is sent again with more values.
-    """
+
+def job_names(jobs: Sequence[Sequence[str]]) -> list[str]:
+    """A folder name for each job, from the words in which the jobs differ."""
     common = set.intersection(*map(set, jobs))
-    names = []
-    for job in jobs:
-        own = sorted(
-            (word for word in job if word not in common), key=lambda w: key_of(w) != "model"
-        )
-        parts = (word.removeprefix("model=").split("=", 1) for word in own)
-        names.append(
-            _safe("_".join("-".join([*(k.split(".")[-1] for k in p[:-1]), p[-1]]) for p in parts))
-        )
-    counts = Counter(name.lower() for name in names)
+    names = [name_of([word for word in job if word not in common]) for job in jobs]
+    counts = Counter(["", "report", *map(str.lower, names)])
     return [
-        name
-        if name and counts[name.lower()] == 1 and name != "report"
-        else f"{name}_{i}".lstrip("_")
-        for i, name in enumerate(names)
+        name if counts[name.lower()] == 1 else f"{name}_{number}".lstrip("_")
+        for number, name in enumerate(names)
     ]
 
 
+def name_of(words: Sequence[str]) -> str:
+    """Such as fno_lr-0.1, for model=fno and optimizer.lr=0.1."""
+    parts = []
+    for word in sorted(words, key=lambda word: key_of(word) != "model"):
+        key, value = key_of(word), word.partition("=")[2]
+        parts.append(value if key == "model" else f"{key.rpartition('.')[2]}-{value}")
+    return _safe("_".join(parts))
+
+
 def _safe(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name.replace("'", ""))[-100:].strip("-.")
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", re.sub("['+]", "", name))[-100:].strip("-.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from renobench.cli.overrides import mismatches
+from renobench.cli.overrides import mismatches, require_known_keys
 from renobench.errors import UserError, one_line
 from renobench.jobs import Settings
 from renobench.runs import Run, find_runs, label_of
@@ -13,21 +13,24 @@ from renobench.terminal import say, shown_path
 def finished_runs(settings: Settings, narrowing: Sequence[str]) -> list[Run]:
     """The finished runs in `runs`, or else the newest of each model, that match `narrowing`."""
     root = Path(settings["runs"] or settings["paths"]["outputs"])
-    found, ended = find_runs(root) if settings["runs"] or root.is_dir() else [], {}
+    found = find_runs(root) if settings["runs"] or root.is_dir() else []
+    stored, ended = [], {}
     for run in found:
         try:
-            status = run.status()
+            stored.append(run.settings)
             if mismatches(run.settings, narrowing):
                 continue
+            if run.is_trained():
+                ended[run] = run.metrics().get("ended", "")
+            elif settings["runs"]:
+                say(
+                    f"Left out: {shown_path(run.folder)} has not finished training.", style="yellow"
+                )
         except UserError as error:
             if len(found) == 1:
                 raise
             say(f"Left out: {one_line(error)}", style="yellow")
-            continue
-        if status["state"] == "finished":
-            ended[run] = status.get("ended", "")
-        elif settings["runs"]:
-            say(f"Left out: {shown_path(run.folder)} is {status['state']}.", style="yellow")
+    require_known_keys(stored, narrowing)
     if not ended:
         which = f" with {' '.join(narrowing)}" if narrowing else ""
         raise UserError(

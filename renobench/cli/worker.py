@@ -1,9 +1,11 @@
-"""What runs where a launcher has put a job: `python -m renobench.cli.worker FOLDER PATH…`."""
+"""What runs where a launcher has put a job."""
 
 import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
@@ -57,24 +59,27 @@ def in_child_process(
     )
     with job.log_file.open("a") as log:
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(job.folder), *import_paths],
+            [sys.executable, "-P", "-m", __name__, str(job.folder), str(leash), *import_paths],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             env=os.environ | limits,
             start_new_session=True,
         )
-    while child.poll() is None and is_held(leash):
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(0.2)
-    child.terminate()
-    if (code := child.wait()) and job.status()["state"] != "running":
+    if (code := child.wait()) and is_held(leash) and job.status()["state"] != "running":
         ending = (
             f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
         )
         job.mark_dead(f"its process {ending}")
 
 
+def _stop_without(leash: Path) -> None:
+    while is_held(leash):
+        time.sleep(0.2)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
 if __name__ == "__main__":
+    threading.Thread(target=_stop_without, args=[Path(sys.argv[2])], daemon=True).start()
     with suppress(Interrupted):
-        in_this_process(Path(sys.argv[1]), sys.argv[2:])
+        in_this_process(Path(sys.argv[1]), sys.argv[3:])

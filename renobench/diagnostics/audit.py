@@ -62,7 +62,7 @@ def audit(
 
     with preserved(model), evaluating(model):
         if obstacle := _obstacle(runner, placed(samples[:_LAYER_SAMPLES], model), base):
-            return result(Verdict(None, obstacle), measures=[], layers=[], spectra={})
+            return result(verdict=Verdict(None, obstacle), measures=[], layers=[], spectra={})
         measures = measure(runner, samples, base, frames, tolerance=tolerance)
         ran = {f: m for f, m in zip(frames, measures, strict=True) if m.eps_l2 is not None}
         judged = [f for f, m in ran.items() if m.spans and not m.is_training_frame]
@@ -76,7 +76,7 @@ def audit(
         layers = audit_layers(runner, traced, values, base, judged, tolerance)
         spectra = {f.resolution: _output_spectrum(runner, values, base, f) for f in ran}
         found = result(
-            verdict(measures, tolerance), measures=measures, layers=layers, spectra=spectra
+            verdict=verdict(measures, tolerance), measures=measures, layers=layers, spectra=spectra
         )
         if worst_case and judged:
             return _with_worst_case(found, runner, samples[:64].to(values), base, hardest)

@@ -1,7 +1,9 @@
 """ε across resolutions: aliasing.csv, its figure, and the table of verdicts."""
 
+import itertools
 import os
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +14,7 @@ from matplotlib.figure import Figure
 
 from renobench.report.style import MAX_CURVES, legend, literal, log_axis, panels, pens, save, styled
 from renobench.report.tables import Table, percent, scientific
-from renobench.results import Row, Verdict, verdict, write_rows
+from renobench.results import Row, Verdict, verdict
 from renobench.runs import Run
 
 K = TypeVar("K")
@@ -34,9 +36,27 @@ def setting_of(row: Row) -> tuple[str, str, str]:
     return row.data, row.inputs, row.frame
 
 
-def setting_title(row: Row) -> str:
+def setting_title(row: Row, among: Iterable[Row]) -> str:
+    """The data's hash is shown only where it tells two sets `among` the rows apart."""
+    name = _without_hash(row.data)
+    has_rival = any(_without_hash(data) == name for data in {r.data for r in among} - {row.data})
     inputs = {"train": "training inputs (no test set)", "test": "test inputs"}
-    return f"{row.data}, {row.frame} frame, {inputs.get(row.inputs, row.inputs)}"
+    name = row.data if has_rival else name
+    return f"{name}: {row.frame} frame, {inputs.get(row.inputs, row.inputs)}"
+
+
+def _without_hash(identity: str) -> str:
+    return re.sub(r"-[0-9a-f]{10}$", "", identity)
+
+
+def on_shared_resolutions(rows: Sequence[Row]) -> list[Row]:
+    """The rows at resolutions that all their runs have, so that a mean is over the same runs."""
+    runs, counts = {row.run for row in rows}, Counter(row.resolution for row in rows)
+    return [row for row in rows if counts[row.resolution] == len(runs)]
+
+
+def tolerance_note(rows: Sequence[Row]) -> str:
+    return f"Equivalent: ε is within {rows[0].tolerance:g} on every other grid that spans."
 
 
 def largest_eps(rows: Iterable[Row]) -> float | None:
@@ -50,7 +70,7 @@ def on_training_grid(rows: Iterable[Row], measure: str) -> float | None:
 
 
 def verdict_of(rows: Sequence[Row]) -> Verdict:
-    return verdict(rows, min(row.tolerance for row in rows))
+    return verdict(rows, rows[0].tolerance)
 
 
 def by_run(rows: Sequence[Row]) -> Curves:
@@ -65,8 +85,7 @@ def by_run(rows: Sequence[Row]) -> Curves:
     return curves
 
 
-def write_aliasing(folder: Path, rows: Sequence[Row]) -> None:
-    write_rows(folder / "aliasing.csv", rows)
+def write_figure(folder: Path, rows: Sequence[Row]) -> None:
     save(aliasing_figure(by_run(rows)), folder / "aliasing.png")
 
 
@@ -76,7 +95,8 @@ def verdict_tables(rows: Sequence[Row]) -> list[Table]:
     for comparable in grouped(rows, setting_of).values():
         table = Table(
             ["model", "test error", "largest ε", "shift error", "verdict"],
-            title=setting_title(comparable[0]),
+            title=setting_title(comparable[0], rows),
+            notes=[tolerance_note(rows)],
         )
         for label, own in by_run(comparable).items():
             outcome, error = verdict_of(own), on_training_grid(own, "test_error")
@@ -87,9 +107,8 @@ def verdict_tables(rows: Sequence[Row]) -> list[Table]:
             if outcome.equivalent is None:
                 hint = "; eval.frame=nodes does" * ("open_nodes" in own[0].frame)
                 table.notes.append(f"{label}: {outcome.reason}{hint}")
-            for reason, failed in grouped(
-                filter(lambda r: r.reason, own), lambda r: r.reason
-            ).items():
+            unmeasured = [row for row in own if row.reason]
+            for reason, failed in grouped(unmeasured, lambda row: row.reason).items():
                 sizes = ", ".join(str(row.resolution) for row in failed)
                 table.notes.append(f"{label} at {sizes}: {reason}")
         if lost := on_training_grid(comparable, "target_aliasing"):
@@ -110,10 +129,10 @@ def aliasing_figure(curves: Curves) -> Figure:
         ax = axes[columns * index]
         _draw(ax, shown, "eps_l2", looks)
         ax.set_yscale("symlog", linthresh=1e-7, linscale=0.6)
-        ax.set(ylim=(0, max(2 * ax.dataLim.y1, 1)), ylabel="aliasing error ε (relative L2)")
+        ax.set(ylim=(-3e-8, max(2 * ax.dataLim.y1, 1)), ylabel="aliasing error ε (relative L2)")
         first = next(iter(shown.values()))[0]
         ax.axhline(first.tolerance, color="0.4", linewidth=0.8, linestyle=":", label="tolerance")
-        ax.set_title(literal(setting_title(first)).replace(", ", "\n", 1), loc="left")
+        _title(ax, shown, curves)
         if any_truth:
             ax = axes[columns * index + 1]
             _draw(ax, shown, "test_error", looks)
@@ -138,11 +157,15 @@ def paper_figure(curves: Curves) -> Figure:
     for ax, shown in zip(axes, settings, strict=True):
         _draw(ax, shown, "eps_l1", looks, scale=100)
         ax.set(ylabel="aliasing error ε (relative L1, %)")
-        title = setting_title(next(iter(shown.values()))[0])
-        ax.set_title(literal(title).replace(", ", "\n", 1), loc="left")
+        _title(ax, shown, curves)
     legend(figure, axes)
     _note_omissions(figure, curves, settings)
     return figure
+
+
+def _title(ax: Axes, shown: Curves, curves: Curves) -> None:
+    title = setting_title(next(iter(shown.values()))[0], itertools.chain(*curves.values()))
+    ax.set_title(literal(title).replace(": ", "\n", 1), loc="left")
 
 
 def _by_setting(curves: Curves) -> Sequence[Curves]:
@@ -162,7 +185,7 @@ def _note_omissions(figure: Figure, curves: Curves, settings: Sequence[Curves]) 
 
 def _mean_curve(rows: Sequence[Row], measure: str) -> list[np.ndarray]:
     """The resolutions, and the mean, least and greatest value at each."""
-    measured = (row for row in rows if getattr(row, measure) is not None)
+    measured = (row for row in on_shared_resolutions(rows) if getattr(row, measure) is not None)
     points = [
         (resolution, sum(values) / len(values), min(values), max(values))
         for resolution, same in sorted(grouped(measured, lambda row: row.resolution).items())

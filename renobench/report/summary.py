@@ -11,8 +11,8 @@ from renobench.errors import UserError
 from renobench.report.aliasing import (
     grouped,
     largest_eps,
+    on_shared_resolutions,
     on_training_grid,
-    setting_of,
     verdict_of,
 )
 from renobench.results import Row
@@ -21,7 +21,7 @@ from renobench.runs import Run, label_of, training_settings
 
 @dataclass
 class Record:
-    """All that a report needs of one run. Only a finished run has results."""
+    """All that a report needs of one run. Only a run whose training has ended has results."""
 
     run: Run
     state: str
@@ -29,28 +29,26 @@ class Record:
     settings: dict[str, Any] = field(default_factory=dict)  # empty if they cannot be read
     metrics: dict[str, Any] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)
+    own_rows: list[Row] = field(default_factory=list)  # those that its group compares
 
     @classmethod
-    def read(cls, run: Run) -> "Record":
+    def read(cls, run: Run, tolerance: float | None = None) -> "Record":
         record = cls(run, "failed")
         try:
             record.settings = training_settings(run.settings)
             status = run.status()
-            if status["state"] == "finished":
-                record.metrics, record.rows = run.metrics(), run.rows()
+            if metrics := run.metrics():
+                record.metrics, record.rows = metrics, run.rows(tolerance)
+            elif status["state"] == "finished":
+                raise UserError(
+                    "Its metrics.json is missing. `renobench train resume=DIR` makes it."
+                )
             record.state, record.cause = status["state"], status.get("cause", "")
+            if record.cause.startswith("interrupted"):  # It can go on, and Slurm may requeue it.
+                record.state = "interrupted"
         except (UserError, OSError) as error:  # One damaged run must not hide the others.
-            record.metrics, record.cause = {}, str(error)
+            record.cause = str(error)
         return record
-
-    @cached_property
-    def own_rows(self) -> list[Row]:
-        """The rows for the run's own test set: on the training frame's kind, or else the first."""
-        settings = grouped((r for r in self.rows if r.data == self.metrics["data"]), setting_of)
-        first = next(iter(settings.values()), [])
-        return next(
-            (rows for key, rows in settings.items() if key[2] == self.metrics["frame"]), first
-        )
 
 
 MEASURES: dict[str, Callable[[Record], float | None]] = {
@@ -78,10 +76,21 @@ class Group:
     varied: dict[str, Any]  # this group's value of each setting that varies in the sweep
     identity: str | None  # of its data, once a run has finished
 
+    def __post_init__(self) -> None:
+        """Pick the frames that its seeds are compared on: of one kind, and measured for all."""
+        rows = [row for record in self.finished for row in record.rows if row.data == self.identity]
+        kinds = [row.frame for row in rows]
+        if kinds:
+            kind = self.finished[0].metrics["frame"]
+            own = [row for row in rows if row.frame == (kind if kind in kinds else kinds[0])]
+            by_run = grouped(on_shared_resolutions(own), lambda row: row.run)
+            for record in self.finished:
+                record.own_rows = by_run.get(str(record.run.folder), [])
+
     @cached_property
     def finished(self) -> list[Record]:
         """One finished run for each seed: a repeated seed is no new evidence."""
-        done = (record for record in self.records if record.state == "finished")
+        done = (record for record in self.records if record.metrics)
         return list({record.settings["seed"]: record for record in done}.values())
 
     @cached_property

@@ -10,28 +10,30 @@ from matplotlib.figure import Figure
 
 from renobench import storage
 from renobench.report import comparisons
-from renobench.report.aliasing import aliasing_figure, grouped, paper_figure
+from renobench.report.aliasing import aliasing_figure, grouped, paper_figure, tolerance_note
 from renobench.report.page import page
 from renobench.report.style import save
 from renobench.report.summary import MEASURES, Group, Record, groups_of
 from renobench.report.tables import MISSING, Table, percent, scientific
 from renobench.results import Row, write_rows
 from renobench.runs import Run
-from renobench.terminal import say, shown_path
+from renobench.terminal import console, say, shown_path
 
 _MAX_TERMINAL_ROWS = 40
 _BUDGET_COLUMNS = ("parameters", "seconds")
 
 
-def write_report(runs: Sequence[Run], root: Path, folder: Path) -> list[Record]:
+def write_report(runs: Sequence[Run], root: Path, folder: Path, tolerance: float | None) -> None:
     """Write into `folder` the report of `runs`, which lie below `root`, and print its tables."""
-    records = [Record.read(run) for run in runs]
+    records = [Record.read(run, tolerance) for run in runs]
     groups = groups_of(records)
     storage.make_folder(folder)
     tables = [_table(same) for same in grouped(groups, lambda g: g.data()).values()]
     _write_tidy(folder, records, groups)
     storage.write_text(folder / "summary.md", "\n".join(table.markdown() for table in tables))
     storage.write_text(folder / "summary.tex", "\n".join(table.latex() for table in tables))
+    for stale in [*folder.glob("error_vs_*.png"), *folder.glob("error_vs_*.pdf")]:
+        stale.unlink()
     figures = {}
     for name, heading, figure in _figures(groups):
         figures[heading] = folder / f"{name}.png"
@@ -54,7 +56,6 @@ def write_report(runs: Sequence[Run], root: Path, folder: Path) -> list[Record]:
     say(f"Report: {shown_path(folder / 'report.html')}")
     if figure_file := figures.get("ε and test error against resolution"):
         say(f"Figure: {shown_path(figure_file)}")
-    return records
 
 
 def _table(groups: Sequence[Group]) -> Table:
@@ -88,8 +89,14 @@ def _table(groups: Sequence[Group]) -> Table:
         table.notes.append("There is no test set: ε is measured on the training inputs.")
     if first.finished and (lost := first.finished[0].metrics.get("target_aliasing")):
         table.notes.append(f"{percent(lost)} of the target lies beyond the training grid.")
-    if frames := {r.own_rows[0].frame for g in groups for r in g.finished if r.own_rows}:
-        table.title += f" ({', '.join(sorted(frames))} frame)"
+    if judged := [r.own_rows[0] for g in groups for r in g.finished if r.own_rows]:
+        table.title += f" ({', '.join(sorted({row.frame for row in judged}))} frame)"
+        table.notes.append(tolerance_note(judged))
+        for group in groups:
+            if 0 < (count := sum(bool(r.own_rows) for r in group.finished)) < len(group.finished):
+                table.notes.append(
+                    f"{group.label()}: ε is from {count} of {len(group.finished)} seeds."
+                )
     return table
 
 
@@ -98,13 +105,17 @@ def _cell(value: object, form: str = "") -> str:
 
 
 def _for_terminal(table: Table) -> Table:
-    """The table cut down to a screen."""
-    width = len(table.columns) - len(_BUDGET_COLUMNS)
-    rows = [row[:width] for row in table.rows[:_MAX_TERMINAL_ROWS]]
-    more = [f"{len(table.rows) - len(rows)} more rows are in the report."] * (
-        len(rows) < len(table.rows)
-    )
-    return replace(table, columns=table.columns[:width], rows=rows, notes=more + table.notes)
+    """The table cut down to a screen: its first rows, and as much of each as fits."""
+    rows = table.rows[:_MAX_TERMINAL_ROWS]
+    more = [f"{len(table.rows) - len(rows)} more rows are in the report."] * (rows != table.rows)
+    table = replace(table, rows=rows, notes=more + table.notes).without(*_BUDGET_COLUMNS)
+    if table.width() > console.width:
+        short = [name.rpartition(".")[2] for name in table.columns]
+        rows = [[re.sub(r"(e.\d+) ± .*", r"\1", cell) for cell in row] for row in table.rows]
+        table = replace(table, columns=short, rows=rows)
+    for name in ("shift error", "seeds", "largest ε"):
+        table = table.without(name) if table.width() > console.width else table
+    return table
 
 
 def _write_tidy(folder: Path, records: Sequence[Record], groups: Sequence[Group]) -> None:
@@ -147,11 +158,15 @@ def _figures(groups: Sequence[Group]) -> Iterator[tuple[str, str, Figure]]:
         for name in group.records[0].run.settings.get("experiment", {}).get("figures", [])
     }
     curves: dict[str, list[Row]] = {}
-    for same in grouped(done, lambda group: group.identity).values():
-        shown = comparisons.foremost(same)
+    sets = grouped(done, lambda group: group.identity)
+    titles = Counter(same[0].data() for same in sets.values())
+    for identity, same in sets.items():
+        shown, title = comparisons.foremost(same), same[0].data()
+        names = {identity: title} if titles[title] == 1 else {}
         for group in shown + [group for group in same if not any(group is g for g in shown)]:
             if rows := [row for record in group.finished for row in record.rows]:
-                curves.setdefault(group.label(), []).extend(rows)
+                named = (replace(row, data=names.get(row.data, row.data)) for row in rows)
+                curves.setdefault(group.label(), []).extend(named)
     if curves:
         yield "aliasing", "ε and test error against resolution", aliasing_figure(curves)
         if "figure4" in wishes:

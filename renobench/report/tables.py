@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import rich.table
 from rich import box
@@ -15,6 +15,7 @@ from renobench.terminal import console, printable
 MISSING = "–"
 _STYLES = {"equivalent": "green", "not equivalent": "red", "no verdict": "yellow"}
 _STYLES |= {"clean": "green", "at fault": "red", "not audited": "yellow"}
+_POWER = re.compile(r"(?<![\w.])(\d\.?\d*)e([-+]\d+)\b")
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -44,6 +45,18 @@ class Table:
     title: str = ""
     notes: list[str] = field(default_factory=list)
 
+    def without(self, *names: str) -> "Table":
+        kept = [i for i, name in enumerate(self.columns) if name not in names]
+        columns, *rows = ([row[i] for i in kept] for row in [self.columns, *self.rows])
+        return replace(self, columns=columns, rows=rows)
+
+    def width(self) -> int:
+        """In a terminal, with no cell folded."""
+        return (
+            sum(max(map(len, cells)) + 3 for cells in zip(self.columns, *self.rows, strict=True))
+            - 3
+        )
+
     def rendered(self) -> Iterator[RenderableType]:
         table = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for name, numeric in zip(self.columns, self._numeric(), strict=True):
@@ -72,11 +85,16 @@ class Table:
 
         def line(row: list[str]) -> str:
             cells = ("".join(_LATEX.get(sign, sign) for sign in _one_line(cell)) for cell in row)
-            return " & ".join(cells) + r" \\"
+            return re.sub(_POWER, _as_power, " & ".join(cells)) + r" \\"
 
         alignment = "".join("r" if numeric else "l" for numeric in self._numeric())
-        lines = [f"% {_one_line(text)}" for text in [self.title, *self.notes]]
-        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(self.columns)]
+        lines = [f"% {_one_line(note)}" for note in self.notes]
+        title = line([self.title]).removesuffix(r" \\")
+        lines += [
+            rf"\begin{{tabular}}{{{alignment}}}",
+            rf"\multicolumn{{{len(alignment)}}}{{l}}{{{title}}} \\",
+        ]
+        lines += [r"\toprule", line(self.columns)]
         lines += [r"\midrule", *map(line, self.rows), r"\bottomrule", r"\end{tabular}"]
         return "\n".join(lines) + "\n"
 
@@ -98,6 +116,10 @@ class Table:
             all(re.fullmatch(rf"[-+\d.,e%± /{MISSING}]*", row[i]) for row in self.rows)
             for i in range(len(self.columns))
         ]
+
+
+def _as_power(number: re.Match[str]) -> str:
+    return rf"${number[1]}\times10^{{{int(number[2])}}}$"
 
 
 def _one_line(text: str) -> str:

@@ -32,6 +32,12 @@ class Evaluation:
     def sizes(self) -> list[int] | None:
         return [self.resolutions] if isinstance(self.resolutions, int) else self.resolutions
 
+    def data(self, trained_on: Settings) -> Settings:
+        """The settings of the data to test on."""
+        if self.test_path and "test_path" not in trained_on:
+            raise UserError("eval.test_path is for runs that are trained on a file. Leave it out.")
+        return trained_on | {"test_path": self.test_path} if self.test_path else trained_on
+
     def frames(
         self, training: Frame, known: list[Frame] | None = None, channels: int = 1
     ) -> list[Frame]:
@@ -62,10 +68,8 @@ def open_run(run: Run, settings: Settings, device: torch.device) -> tuple[nn.Mod
     where = {"data": checkpoint.settings["data"], "paths": {"data": cache}}
     dataset = open_data(where, device)
     dataset.require_identity(checkpoint.data)
-    if test_path := evaluation_of(settings).test_path:
-        if "test_path" not in where["data"]:
-            raise UserError(f"{run.folder} was not trained on a file. Leave out eval.test_path.")
-        dataset = open_data(where | {"data": where["data"] | {"test_path": test_path}}, device)
+    if (tested_on := evaluation_of(settings).data(where["data"])) != where["data"]:
+        dataset = open_data(where | {"data": tested_on}, device)
     return checkpoint.trained_model().to(device), dataset
 
 

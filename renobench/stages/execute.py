@@ -9,11 +9,12 @@ from renobench import signals
 from renobench.devices import choose_device, provenance, tune_process
 from renobench.errors import one_line
 from renobench.jobs import Job
-from renobench.report.aliasing import write_aliasing
+from renobench.report.aliasing import write_figure
 from renobench.results import write_rows
 from renobench.runs import Run
 from renobench.stages.evaluate import evaluate
 from renobench.stages.train import train
+from renobench.training.checkpoint import Checkpoint
 
 
 def execute(job: Job) -> None:
@@ -37,14 +38,17 @@ def execute(job: Job) -> None:
 
 def _work(job: Job, device: torch.device) -> None:
     if isinstance(job, Run):
-        train(job, device)
+        if job.is_trained():
+            job.require_same(Checkpoint.read(job.checkpoint_file).settings, job.settings)
+        else:
+            train(job, device)
         if job.settings["command"] == "run":
             job.add_rows(evaluate(job, job.settings, device))
-            write_aliasing(job.folder, job.rows())
+            write_figure(job.folder, job.rows(job.settings["tolerance"]))
         return
     run = Run(job.settings["runs"])
     rows = evaluate(run, job.settings, device)
     write_rows(job.folder / "rows.csv", rows)
     if os.access(run.folder, os.W_OK):  # With the run, where `report` looks, unless it is not ours.
         run.add_rows(rows)
-        write_aliasing(run.folder, run.rows())
+        write_figure(run.folder, run.rows(job.settings["tolerance"]))

@@ -8,6 +8,8 @@ from torch import nn
 
 from renobench import storage
 from renobench.aliasing import is_wrapped, run_on
+from renobench.devices import provenance
+from renobench.jobs import now
 from renobench.measures import target_aliasing
 from renobench.precision import evaluating, placed
 from renobench.report.pictures import draw_learning_curve, draw_prediction
@@ -45,9 +47,10 @@ def train(run: Run, device: torch.device) -> None:
         "parameters": sum(p.numel() * (1 + p.is_complex()) for p in model.parameters()),
         "train_seconds": round(training.progress.seconds, 3),
         "max_wavenumber": cap,
+        "ended": now(),
+        "trained_with": provenance(device),
         "weights": weight_distribution(model),
     }
-    storage.write_json(run.metrics_file, metrics)
     draw_learning_curve(run.folder / "learning_curve.png", label, history)
     values, target = dataset.held_out.input[:2], dataset.held_out.target[:2]
     with evaluating(model):
@@ -55,6 +58,7 @@ def train(run: Run, device: torch.device) -> None:
     title = f"{label}: {'training' if dataset.test is None else 'test'} samples"
     arrays = (drawable(array, frame) for array in (values, target, prediction))
     draw_prediction(run.folder / "prediction.png", title, *arrays)
+    storage.write_json(run.metrics_file, metrics)  # Last, because it marks the run as trained.
     say(_summary(metrics))
 
 

@@ -31,6 +31,7 @@ class Progress:
     step: int = 0  # done
     epoch_loss: float = 0.0  # summed over the current epoch's samples so far
     seconds: float = 0.0
+    threads: int = field(default_factory=torch.get_num_threads)
     history: list[dict[str, float]] = field(default_factory=list)
 
 

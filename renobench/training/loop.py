@@ -160,6 +160,8 @@ class Training:
         self.optimizer.load_state_dict(checkpoint.optimizer)
         self.progress = checkpoint.progress
         say(f"Continuing from step {self.progress.step} of {self.progress.steps}.")
+        if self.progress.threads != (threads := torch.get_num_threads()):
+            say(f"It began on {self.progress.threads} threads, not {threads}: round-off differs.")
 
 
 def _resident(split: Split, device: torch.device) -> Split:

@@ -235,7 +235,7 @@ def test_a_users_own_class_is_swept_from_one_yaml(cli):
     line = f"run -m model=net {SMALL_DATA} trainer.epochs=1 --config-dir mine"
     output = cli(f"{line} model.size=1,3")
     assert output.count("not equivalent") == 1
-    assert output.count("equivalent") == 2
+    assert output.count(" equivalent") == 2
 
     Path("mine/model/net.yaml").write_text(text + "sise: 3\n")
     assert "Unknown key model.sise" in cli(line, code=2)

@@ -100,6 +100,7 @@ def test_ctrl_c_leaves_the_jobs_and_a_killed_job_is_noticed(cli, spawn):
     job = run.status()["slurm_job"]
     assert f"scancel {job}" in sweep.communicate(timeout=60)[0]
     assert (run.status()["state"], run.status()["threads"]) == ("running", min(2, os.cpu_count()))
+    assert "Slurm still has 1 of its jobs" in cli(line, code=2)
     shell("scancel", job)
     wait_for(lambda: not shell("squeue", "--noheader"))
     assert run.status()["cause"] == "interrupted by SIGTERM"

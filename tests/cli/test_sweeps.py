@@ -1,7 +1,9 @@
 import os
+import shutil
 import signal
 from pathlib import Path
 
+import pytest
 from helpers import SMALL, json_of, rows_of, same_weights, wait_for
 
 from renobench.limits import cores
@@ -34,8 +36,12 @@ def test_sent_again_a_sweep_skips_extends_or_refuses(cli):
     assert "Skipping 2 finished runs" in cli(f"train {line} seed=0,1,2 model=fno")
     assert Path("s/seed-0/checkpoint.pt").stat().st_mtime_ns == first
     assert "model.width is 4, not 5" in cli(f"train {line} seed=0,1 model.width=5", 2)
-    assert "Continuing from step 6 of 6" in cli(f"run {line} seed=0,1,2")
+    cli(f"run {line} seed=0,1,2")
+    assert Path("s/seed-0/checkpoint.pt").stat().st_mtime_ns == first
     assert len(rows_of("s/report/aliasing.csv")) == len(states("s")) == 3
+    cli(f"train {line} seed=7")
+    cli(f"train {line} seed=8")
+    assert len(states("s")) == 5
 
 
 def test_commands_in_the_same_second_get_their_own_folders(cli):
@@ -67,3 +73,58 @@ def test_local_jobs_share_the_cores_survive_a_crash_and_stop_on_ctrl_c(cli, spaw
         assert same_weights("alone", runs[2].folder)
     assert spawn("eval-resolution runs=s eval.resolutions=[10] hydra/launcher=local").wait() == 0
     assert [len(run.rows()) for run in runs] == [1] * 4
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_lone_local_job_does_not_outlive_its_sweep(cli, spawn, number):
+    sweep = spawn(f"train {SMALL} trainer.epochs=999999 hydra/launcher=local hydra.sweep.dir=s")
+    wait_for(Run("s/0").checkpoint_file.exists)
+    sweep.send_signal(number)
+    sweep.wait(60)
+    wait_for(lambda: Run("s/0").status().get("cause") == "interrupted by SIGTERM", 30)
+    assert "1 run: 1 interrupted" in cli("report runs=s")
+
+
+def test_one_tolerance_judges_a_whole_report(cli):
+    cli(f"run -m {SMALL} model=fno,cnn eval.resolutions=[10] hydra.sweep.dir=s")
+    cli("eval-resolution runs=s model=fno eval.resolutions=[11] tolerance=100")
+    assert cli("report runs=s").count("not equivalent") == 2
+    assert "not equivalent" not in cli("report runs=s tolerance=100")
+    cli("report runs=s model=cnn")
+    assert [len(rows_of(f"s/{name}/runs.csv")) for name in ("report", "report_cnn")] == [2, 1]
+    assert "holds other results" in cli("report runs=s hydra.run.dir=s/fno", 2)
+    assert "Did you mean model.width?" in cli("eval-resolution runs=s model.widht=4", 2)
+    assert "is a sweep" in cli("train resume=s", 2)
+    assert "holds a sweep" in cli(f"train {SMALL} hydra.run.dir=s", 2)
+
+
+def test_seeds_are_averaged_only_where_all_were_measured(cli):
+    cli(f"train -m {SMALL} model=cnn seed=0,1,2 hydra.sweep.dir=s")
+    cli("eval-resolution runs=s/seed-0 eval.resolutions=[10,30]")
+    cli("eval-resolution runs=s/seed-1 eval.resolutions=[10]")
+    assert "ε is from 2 of 3 seeds" in cli("report runs=s")
+    [eps] = [r for r in rows_of("s/report/summary.csv") if r["measure"] == "largest_eps"]
+    at_10 = [Run(f"s/seed-{seed}").rows()[0].eps_l2 for seed in (0, 1)]
+    assert float(eps["mean"]) == pytest.approx(sum(at_10) / 2)
+
+
+def test_an_evaluation_folder_never_answers_for_a_replaced_run(cli):
+    for model in ("fno", "cnn"):
+        shutil.rmtree("run", ignore_errors=True)
+        cli(f"train {SMALL} model={model} hydra.run.dir=run")
+        cli("eval-resolution runs=run eval.resolutions=[10] hydra.run.dir=e")
+        assert rows_of("e/aliasing.csv")[0]["model"] == model
+
+
+def test_a_run_makes_its_lost_files_again_and_overwrites_no_others(cli):
+    cli(f"train {SMALL} hydra.run.dir=run")
+    shutil.copytree("run", "whole")
+    for name in ("metrics.json", "checkpoint.pt"):
+        Path("run", name).unlink()
+        cli("report runs=run")
+        cli("train resume=run")
+        assert same_weights("run", "whole")
+        assert Run("run").is_trained()
+    Path("mine").mkdir()
+    Path("mine/metrics.json").write_text("mine")
+    assert "holds a metrics.json" in cli(f"train {SMALL} hydra.run.dir=mine", 2)

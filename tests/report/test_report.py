@@ -27,8 +27,9 @@ def stored(name, error=0.1, state="finished", model="fno", seed=0, data="d-1", *
     )
     if state != "pending":
         storage.write_json(run.status_file, {"state": state, "cause": HOSTILE, "host": "elsewhere"})
-    metrics = {"data": data, "frame": "periodic", "train_error": 0.01, "test_error": error}
-    storage.write_json(run.metrics_file, metrics)
+    metrics = {"data": data, "frame": "periodic", "axes": [], "train_error": 0.01}
+    if state == "finished":
+        storage.write_json(run.metrics_file, metrics | {"test_error": error})
     storage.write_csv(
         run.history_file, ["epoch", "train_loss"], [{"epoch": 1, "train_loss": error}]
     )
@@ -106,9 +107,9 @@ def test_users_text_stays_text_everywhere(cli):
 
 
 def test_markdown_and_latex_escape_their_signs():
-    table = Table(["a_b", "ε"], [["x|y & 5%", "1 ± 2"]], "t")
-    assert r"| x\|y \& 5% | 1 ± 2 |" in table.markdown()
-    assert r"x\textbar{}y \& 5\% & 1 $\pm$ 2 \\" in table.latex()
+    table = Table(["a_b", "ε"], [["x|y & 5%", "1.5e-03 ± 2"]], "t")
+    assert r"| x\|y \& 5% | 1.5e-03 ± 2 |" in table.markdown()
+    assert r"x\textbar{}y \& 5\% & $1.5\times10^{-3}$ $\pm$ 2 \\" in table.latex()
 
 
 def test_rows_survive_their_file(cli):

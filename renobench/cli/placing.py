@@ -1,0 +1,76 @@
+"""Which folder each training job gets, and whether there is work left in it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from renobench.cli.plan import Plan, job_names
+from renobench.errors import UserError
+from renobench.jobs import Settings
+from renobench.runs import Run, differences, find_runs, training_settings
+
+
+def new_run(plan: Plan, settings: Settings) -> Run:
+    run = Run(plan.folder(settings["paths"]["outputs"], settings["model"]["name"]))
+    if not run.config_file.exists() and find_runs(run.folder):
+        raise UserError(
+            f"{run.folder} holds a sweep. Add -m to send it again, or name a new folder."
+        )
+    return run
+
+
+def sweep_runs(
+    plan: Plan, jobs: Sequence[Sequence[str]], wanted: Sequence[Settings]
+) -> tuple[list[Run], Path]:
+    """Each job's run, which may be a stored one with its settings, and the sweep's folder."""
+    if len(set(map(_fingerprint, wanted))) < len(wanted):
+        raise UserError(
+            "Two jobs of this sweep would train the same run. Sweep over eval settings with "
+            "`renobench eval-resolution -m`, and list each value once."
+        )
+    first = wanted[0]
+    folder = plan.folder(
+        first["paths"]["outputs"], first.get("experiment", {}).get("name") or "sweep"
+    )
+    if Run(folder).config_file.exists():
+        raise UserError(
+            f"{folder} holds a single run. Continue it with resume=, or name a new folder."
+        )
+    stored = {_fingerprint(run.settings): run for run in find_runs(folder)}
+    seedless = [
+        {_fingerprint(settings | {"seed": None}) for settings in group}
+        for group in (wanted, [run.settings for run in stored.values()])
+    ]
+    if stored and not set.intersection(*seedless):  # Nothing in common: it is another sweep.
+        nearest = min(stored.values(), key=lambda run: len(differences(run.settings, first)))
+        nearest.require_same(nearest.settings, first)
+    runs = []
+    for settings, name in zip(wanted, job_names(jobs), strict=True):
+        if (run := stored.get(_fingerprint(settings))) is None:
+            run = Run(folder / name)
+            if run.config_file.exists():  # New seeds take the names that their old ones had.
+                run.require_same(run.settings, settings | {"seed": run.settings["seed"]})
+                run = Run(folder / f"{name}_seed-{settings['seed']}")
+        runs.append(run)
+    return runs, folder
+
+
+def _fingerprint(settings: Settings) -> str:
+    return repr(sorted(training_settings(settings).items()))
+
+
+def is_due(run: Run, settings: Settings) -> bool:
+    """Whether there is work to do in this folder. Refuses one that belongs to something else."""
+    if not run.config_file.exists():
+        for path in (run.checkpoint_file, run.history_file, run.metrics_file, run.aliasing_file):
+            if path.exists():
+                raise UserError(
+                    f"{run.folder} is no run, but holds a {path.name}. Name a new folder."
+                )
+        return True
+    run = Run(run.folder)  # Read afresh, now that the caller holds the lock.
+    run.require_same(run.settings, settings)
+    run.require_free()
+    if not (run.status()["state"] == "finished" and run.is_trained()):
+        return True
+    same = all(run.settings[key] == settings[key] for key in ("command", "eval", "tolerance"))
+    return settings["command"] == "run" and not (same and run.aliasing_file.exists())
