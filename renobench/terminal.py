@@ -13,7 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 # Markup and emoji codes are off, so that a name such as "[red]" is printed as it is.
 console = Console(markup=False, emoji=False, highlight=False)
 if not console.is_terminal:
-    console.width = 160  # A log has no screen to fit, so its tables stay whole.
+    console.width = 2000  # A log has no screen to fit, so its lines stay whole.
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECONDS_PER_LINE = 5

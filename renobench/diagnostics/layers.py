@@ -156,7 +156,7 @@ def _never_called(model: nn.Module, calls: dict[Key, Call]) -> list[Layer]:
             type(module).__name__,
             1,
             "not audited",
-            note="it is never called; what its other methods do counts for their caller",
+            note="it is never called as a module",
         )
         for module, name in names_of(model).items()
         if module not in called and not (isinstance(module, _CONTAINERS) or [*module.children()])

@@ -214,4 +214,5 @@ def _draw(
             min(zone), max(zone), color="#009E73", alpha=0.08, lw=0, label="equivalence zone"
         )
     ax.set_xlabel("resolution (points per axis)")
+    ax.locator_params(axis="x", integer=True)
     ax.grid(True)

@@ -109,7 +109,7 @@ def error_against(groups: Sequence[Group], key: str) -> Figure:
             by_model := grouped(same, lambda g: g.model)
         ) < len(lines):
             lines = by_model
-            others = [k for k in same[0].varied if k != key and not k.startswith("data.")]
+            others = [k for k in same[0].swept if k != key and not k.startswith("data.")]
             _note(ax, f"lowest over {', '.join(others)}")
         plots.append(lines)
     looks = pens(label for lines in plots for label in lines)

@@ -16,7 +16,8 @@ h2 { font-size: 1.1rem; margin: 2rem 0 .5rem; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .3rem .7rem; text-align: left; border-bottom: 1px solid #e2e6ea; }
 th { border-bottom: 2px solid #1c2430; }
-.number { text-align: right; white-space: nowrap; }
+td:not(:last-child) { white-space: nowrap; }
+.number { text-align: right; }
 .note { color: #5a6572; margin: .3rem 0; }
 img { max-width: 100%; zoom: .75; }
 """

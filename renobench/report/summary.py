@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from renobench.errors import UserError
@@ -75,6 +76,7 @@ class Group:
     records: list[Record]
     varied: dict[str, Any]  # this group's value of each setting that varies in the sweep
     identity: str | None  # of its data, once a run has finished
+    swept: Sequence[str] = ()  # the settings that vary even within one model
 
     def __post_init__(self) -> None:
         """Pick the frames that its seeds are compared on: of one kind, and measured for all."""
@@ -127,13 +129,17 @@ class Group:
 
     def label(self, without: Sequence[str] = ()) -> str:
         """The model and what sets this group apart from others on the same data."""
-        keys = [k for k in self.varied if not k.startswith("data") and k not in without]
+        keys = [k for k in self.swept if not k.startswith("data") and k not in without]
         return ", ".join([self.model, *self._assignments(keys)])
 
     def data(self, without: Sequence[str] = ()) -> str:
         """The data set, with what sets it apart from others of its name."""
         keys = [k for k in self.varied if k.startswith("data.") and k not in without]
-        return ", ".join([self.records[0].settings["data.name"], *self._assignments(keys)])
+        settings = self.records[0].settings
+        name = (
+            Path(settings["data.path"]).stem if "data.path" in settings else settings["data.name"]
+        )
+        return ", ".join([name, *self._assignments(keys)])
 
     def _assignments(self, keys: Sequence[str]) -> list[str]:
         values = {key: self.varied[key] for key in keys if self.varied[key] is not None}
@@ -167,6 +173,10 @@ def groups_of(records: Sequence[Record]) -> list[Group]:
         for identity in dict.fromkeys(r.metrics.get("data", first) for r in same):
             own = [r for r in same if r.metrics.get("data", first) == identity]
             groups.append(Group(own, varied, identity))
+    rivals = grouped(groups, lambda g: (g.model, g.records[0].settings["data.name"])).values()
+    swept = [k for k in keys if any(len({repr(g.varied[k]) for g in same}) > 1 for same in rivals)]
+    for group in groups:
+        group.swept = swept
     return sorted(groups, key=_order)
 
 

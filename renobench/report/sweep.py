@@ -175,7 +175,7 @@ def _figures(groups: Sequence[Group]) -> Iterator[tuple[str, str, Figure]]:
         yield "error_vs_eps", "Error against ε", comparisons.error_against_eps(judged)
     if groups:
         yield "learning_curves", "Learning curves", comparisons.learning_curves(groups)
-    for key in done[0].varied if done else []:
+    for key in done[0].swept if done else []:
         values = {repr(v): v for group in done if (v := group.varied[key]) is not None}.values()
         if len(values) > 1 and all(type(value) in (int, float) for value in values):
             name = "error_vs_" + re.sub(r"\W", "_", key)

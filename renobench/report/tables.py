@@ -105,10 +105,11 @@ class Table:
             cells = zip(classes, (html.escape(c).replace("  ", "&emsp;") for c in row), strict=True)
             return "<tr>" + "".join(f"<{tag}{c}>{text}</{tag}>" for c, text in cells) + "</tr>"
 
+        head = line("th", self.columns).replace(".", ".<wbr>")
         body = "\n".join(line("td", row) for row in self.rows)
         return (
             f"<h2>{html.escape(self.title)}</h2>\n<div class='scroll'><table>"
-            f"<thead>{line('th', self.columns)}</thead><tbody>{body}</tbody></table></div>\n"
+            f"<thead>{head}</thead><tbody>{body}</tbody></table></div>\n"
         ) + "".join(f"<p class='note'>{html.escape(note)}</p>\n" for note in self.notes)
 
     def _numeric(self) -> list[bool]:

@@ -33,8 +33,8 @@ def generate(settings: Settings) -> Dataset:
         {"input": drawable(inputs[:4], frame), "target": drawable(targets[:4], frame)},
         {"input": shell_spectrum(inputs, frame), "target": shell_spectrum(targets, frame)},
     )
-    tests = "no test set" if dataset.test is None else f"{len(dataset.test)} test pairs"
-    say(f"{len(split)} training pairs and {tests} on {frame}")
+    tests = "no test set" if dataset.test is None else f"{len(dataset.test)} for tests"
+    say(f"Pairs on {frame}: {len(split)} for training, {tests}")
     say(f"Data:    {shown_path(dataset.path)}")
     say(f"Picture: {shown_path(picture)}")
     return dataset
