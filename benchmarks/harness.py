@@ -66,11 +66,10 @@ def peak_of(work: Work) -> tuple[float, int]:
 
 
 def costs(*works: Work, budget: float = 1.5, least: int = 5) -> list[Cost]:
-    """Run the works in turn, `least` times or for `budget` seconds, after two warm-up rounds."""
+    """Run the works in turn, `least` times or for `budget` seconds, after a warm-up."""
+    for work in works if least > 1 else ():
+        work()
     peaks = [peak_of(work)[1] for work in works]
-    if least > 1:
-        for work in works:
-            work()
     rounds: list[list[float]] = []
     while len(rounds) < least or sum(map(sum, rounds)) < budget:
         rounds.append([seconds_of(work) for work in works])

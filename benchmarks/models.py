@@ -120,9 +120,11 @@ def others(_: Path) -> Iterator[Line]:
         if name not in ("FNO", "SpectralConv"):
             model = getattr(models, name)()
             plain = models.BFNO() if name == "AliasFreeBFNO" else models.FNO()
-            step, base = costs(our_step(model, x), our_step(plain, x), budget=2)
+            works = [our_step(model, x), our_step(plain, x)]
+            works += [peer_step(twin(2, WIDTH, DEPTH, 8), x)] * ("FNO" in name)
+            step, base, *peer = costs(*works, budget=3)
             note = f"{step.seconds / base.seconds:.2f} {type(plain).__name__} steps"
-            yield Line(f"{name} step 61², batch 16", step, note=note)
+            yield Line(f"{name} step 61², batch 16", step, peer[0] if peer else None, note)
             yield Line(f"{name} inference 61², batch 16", *costs(inference(model, x), budget=0.3))
     for shapes in (((6554,), (65536,)), ((81, 81), (256, 256)), ((30, 30, 30), (64, 65, 65))):
         steps = (our_step(models.FNO(len(s)), torch.randn(2, 1, *s, device=DEVICE)) for s in shapes)

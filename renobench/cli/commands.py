@@ -23,7 +23,7 @@ def dispatch(command: str, composer: Composer, words: Sequence[str], multirun: b
         from renobench.cli.evaluation import eval_resolution
 
         return eval_resolution(plan)
-    if plan.is_launched:
+    if any(key_of(word) == "hydra/launcher" for word in words):
         raise UserError(f"{command} runs on this machine only. Leave out hydra/launcher.")
     if command == "audit":
         from renobench.cli.auditing import audit_command

@@ -39,13 +39,10 @@ class Plan:
         return cls(composer, composer.compose(shared, sweeping=True), words, multirun)
 
     @property
-    def is_launched(self) -> bool:
-        return self.config.hydra.runtime.choices["hydra/launcher"] != "basic"
-
-    @property
     def is_sweep(self) -> bool:
         in_config = self.config.hydra.mode == RunMode.MULTIRUN or "experiment" in self.config
-        return self.multirun or self.is_launched or in_config
+        is_launched = self.config.hydra.runtime.choices["hydra/launcher"] != "basic"
+        return self.multirun or is_launched or in_config
 
     def jobs(self) -> list[list[str]]:
         """The words of each job. The user's words win over an experiment's, or pick its cases."""

@@ -108,7 +108,9 @@ def _for_terminal(table: Table) -> Table:
     """The table cut down to a screen: its first rows, and as much of each as fits."""
     rows = table.rows[:_MAX_TERMINAL_ROWS]
     more = [f"{len(table.rows) - len(rows)} more rows are in the report."] * (rows != table.rows)
-    table = replace(table, rows=rows, notes=more + table.notes).without(*_BUDGET_COLUMNS)
+    table = replace(table, rows=rows, notes=more + table.notes)
+    if table.width() > console.width:
+        table = table.without(*_BUDGET_COLUMNS)
     if table.width() > console.width:
         short = [name.rpartition(".")[2] for name in table.columns]
         rows = [[re.sub(r"(e.\d+) ± .*", r"\1", cell) for cell in row] for row in table.rows]
