@@ -18,7 +18,8 @@ SECTIONS = {
         *(models.fno, models.others, transforms.resampling),
         *(evaluation.sweep, evaluation.audits, evaluation.report),
         *(commands.commands, commands.memory, commands.training, commands.darcy),
-        *(data.generators, data.readers, data.solvers),  # Last, because JAX leaves threads behind.
+        *(data.generators, data.readers, data.solvers),
+        models.scaling,  # Last, because it changes the process's allocator.
     )
 }
 

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from benchmarks.harness import DEVICE, Line, Work, costs, grid_name
 from benchmarks.peer import relative_error, twin
 from renobench import models
+from renobench.devices import tune_process
 from renobench.frames import Frame
-from renobench.frames.modes import ByFFT, mode_count, mode_transform
+from renobench.frames.modes import ByProducts, mode_count, mode_transform
 from renobench.frames.products import product
 from renobench.training.losses import RelativeLp
 from renobench.training.objective import Cure, backpropagate
@@ -29,13 +30,14 @@ TUNED = [
     ((128, 128), 8, 8),
     ((256,), 32, 16),
     ((4096,), 8, 512),
+    ((16384,), 4, 64),
     ((65536,), 2, 16),
     ((16, 16, 16), 4, 7),
     ((32, 32, 32), 2, 6),
 ]
 HELD_OUT = [
     ((1021,), 64, 32),
-    ((16384,), 4, 64),
+    ((6000,), 16, 24),
     ((33, 33), 128, 8),
     ((97, 97), 1, 16),
     ((256, 256), 2, 16),
@@ -74,9 +76,10 @@ def inference(model: nn.Module, x: Tensor) -> Work:
 
 
 def forward_operations(shape: tuple[int, ...], batch: int, m: int) -> float | None:
-    """The floating-point operations in the FNO's matrix products, unless it uses the FFT."""
+    """The floating-point operations in the FNO's matrix products, if it has one for each axis."""
     dim, points = len(shape), math.prod(shape)
-    if isinstance(mode_transform(shape, (m,) * dim, (1.0,) * dim, torch.float32, DEVICE), ByFFT):
+    kind = mode_transform(shape, (m,) * dim, (1.0,) * dim, torch.float32, DEVICE)
+    if not isinstance(kind, ByProducts):
         return None
     transform = 2 * (m + 1) * points
     transform += sum(4 * mode_count([m] * (i + 1)) * math.prod(shape[i:]) for i in range(1, dim))
@@ -126,8 +129,15 @@ def others(_: Path) -> Iterator[Line]:
             note = f"{step.seconds / base.seconds:.2f} {type(plain).__name__} steps"
             yield Line(f"{name} step 61², batch 16", step, peer[0] if peer else None, note)
             yield Line(f"{name} inference 61², batch 16", *costs(inference(model, x), budget=0.3))
-    for shapes in (((6554,), (65536,)), ((81, 81), (256, 256)), ((30, 30, 30), (64, 65, 65))):
-        steps = (our_step(models.FNO(len(s)), torch.randn(2, 1, *s, device=DEVICE)) for s in shapes)
-        small, large = costs(*steps)
-        note = f"{large.seconds / small.seconds:.1f}× the time"
-        yield Line(f"FNO step, 10× the points of {grid_name(shapes[0])}", large, note=note)
+
+
+def scaling(_: Path) -> Iterator[Line]:
+    """Ten times the points: in a plain process, then in one set up as the commands set theirs."""
+    for process in ("library", "command"):
+        if process == "command":
+            tune_process()
+        for shapes in (((6554,), (65536,)), ((162, 162), (512, 512)), ((30,) * 3, (64, 65, 65))):
+            inputs = (torch.randn(2, 1, *shape, device=DEVICE) for shape in shapes)
+            small, large = costs(*(our_step(models.FNO(x.ndim - 2), x) for x in inputs), least=3)
+            note = f"{large.seconds / small.seconds:.1f}× the time, as a {process}"
+            yield Line(f"FNO step, 10× the points of {grid_name(shapes[0])}", large, note=note)

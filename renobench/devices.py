@@ -12,7 +12,7 @@ import renobench
 from renobench.errors import UserError
 from renobench.limits import cores
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def require_known(name: str) -> None:
@@ -40,9 +40,9 @@ def tune_process() -> None:
     torch.backends.cudnn.deterministic = True
     if platform.libc_ver()[0] == "glibc":
         # glibc hands large blocks back to the system after each step, and faulting them in again
-        # can cost a third of the step.
+        # can cost half of the step.
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 

@@ -14,10 +14,11 @@ import torch
 from torch import Tensor
 
 from renobench.frames.change import resample
-from renobench.frames.products import product, shown, stored
+from renobench.frames.products import shown, stored, transform
 
 # Products cost in proportion to the modes kept. Past this wavenumber the FFT is faster.
 _MAX_PRODUCT_WAVENUMBER = 96
+_FACTORED_WAVENUMBERS = range(64, 1025)
 
 LinearMap = Callable[[Tensor], Tensor]
 
@@ -47,9 +48,29 @@ def mode_transform(
     device: torch.device,
 ) -> ModeTransform:
     """The faster transform for these sizes. A period above 1 pads that axis with zeros."""
+    if len(shape) == 1 and max(periods) == 1 and (factor := _factor(shape[0], wavenumbers[0])):
+        return ByFactors(shape[0], factor, wavenumbers[0], dtype, device)
     if max(wavenumbers) > _MAX_PRODUCT_WAVENUMBER and max(periods) == 1:
         return ByFFT(shape, wavenumbers, dtype, device)
     return ByProducts(shape, wavenumbers, periods, dtype, device)
+
+
+def _factor(n: int, wavenumber: int) -> int | None:
+    """The divisor of `n` that balances the two stages of `ByFactors`, where those pay."""
+    if wavenumber not in _FACTORED_WAVENUMBERS or n <= 2 * wavenumber:
+        return None
+    best = 3 * math.sqrt(wavenumber)
+    divisors = [p for p in range(math.ceil(best / 2), int(2 * best)) if n % p == 0]
+    return min(divisors, key=lambda p: abs(math.log(p / best)), default=None)
+
+
+def _as_real(waves: np.ndarray, from_complex: bool) -> np.ndarray:
+    """Rows (…, k, n) of a complex matrix as (…, k, 2, n), or (…, k, 2, 2n) for complex input.
+
+    Complex numbers come and go as their real parts, then their imaginary parts.
+    """
+    matrix = np.stack([waves.real, waves.imag], axis=-2)
+    return np.concatenate([matrix, _as_real(1j * waves, False)], -1) if from_complex else matrix
 
 
 class ByProducts:
@@ -73,9 +94,7 @@ class ByProducts:
             # Modes beyond the grid vanish. Its Nyquist mode splits going in, and folds coming out.
             waves[2 * abs(k) > points] = 0
             share = np.where(2 * abs(k) == points, 0.5, 1.0) / points
-            matrix = np.stack([waves.real, waves.imag], axis=1)
-            if axis:  # The later axes take complex numbers, as (real part, imaginary part).
-                matrix = np.concatenate([matrix, np.stack([-waves.imag, waves.real], 1)], axis=2)
+            matrix = _as_real(waves, from_complex=axis > 0)
             conjugates = np.where((k > 0) & (axis == 0), 2.0, 1.0)
             forward, backward = (
                 torch.tensor(matrix * w[:, None, None], dtype=dtype, device=device).flatten(0, 1)
@@ -86,7 +105,7 @@ class ByProducts:
 
     def analysis(self, values: Tensor) -> Tensor:
         first, *later = self.forward
-        z, modes = product(first, values.flatten(1)), len(first) // 2
+        z, modes = transform(first, values.flatten(1)), len(first) // 2
         for matrix in later:
             z = matrix.expand(modes, -1, -1).bmm(z.view(modes, matrix.shape[1], -1))
             modes *= len(matrix) // 2
@@ -99,8 +118,45 @@ class ByProducts:
             modes //= matrix.shape[1] // 2
             z = matrix.expand(modes, -1, -1).bmm(z.view(modes, matrix.shape[1], -1))
         plus = None if plus is None else plus.flatten(1)
-        values = product(first, z.view(2 * modes, -1), plus=plus)
+        values = transform(first, z.view(2 * modes, -1), plus)
         return values.view(*self.shape, *spectrum.shape[-2:])
+
+
+class ByFactors:
+    """One step of Cooley and Tukey, for many modes of one long axis of p·q points.
+
+    The first product transforms along p, and the second finishes each residue of k modulo p. For
+    real values the residues up to p/2 suffice: the others are the conjugates of those of −k.
+    """
+
+    def __init__(self, n: int, p: int, m: int, dtype: torch.dtype, device: torch.device) -> None:
+        def tensor(array: np.ndarray) -> Tensor:
+            return torch.tensor(array, dtype=dtype, device=device).flatten(-3, -2)
+
+        residues = np.arange(p // 2 + 1)[:, None]
+        self.first = tensor(_as_real(np.exp(-2j * np.pi * residues * np.arange(p) / p), False))
+        self.last = self.first.T.contiguous()
+        k = residues + p * np.arange(-((m + p // 2) // p), m // p + 1)
+        second = _as_real(np.exp(-2j * np.pi * k[..., None] * np.arange(n // p) / n), True)
+        second[k < 0, 1] *= -1
+        places = np.unique(abs(k), return_index=True)[1][: m + 1]  # where each mode is found
+        counts = np.zeros(k.size)
+        counts[places] = 1 + (np.arange(m + 1) > 0)  # A mode above 0 stands for its conjugate too.
+        self.forward = tensor(second / n)
+        self.backward = tensor(second * counts.reshape(*k.shape, 1, 1)).mT.contiguous()
+        self.places = torch.tensor(places, device=device)
+        self.modes = torch.tensor(abs(k).clip(max=m), device=device).flatten()
+
+    def analysis(self, values: Tensor) -> Tensor:
+        z = transform(self.first, values.reshape(len(self.last), -1))
+        z = self.forward.bmm(z.view(len(self.forward), self.forward.shape[2], -1))
+        return z.view(-1, 2, *values.shape[-2:]).index_select(0, self.places)
+
+    def synthesis(self, spectrum: Tensor, plus: Tensor | None = None) -> Tensor:
+        z = spectrum.index_select(0, self.modes).view(*self.forward.shape[:2], -1)
+        plus = None if plus is None else plus.reshape(len(self.last), -1)
+        values = transform(self.last, self.backward.bmm(z).view(len(self.first), -1), plus)
+        return values.view(-1, *spectrum.shape[-2:])
 
 
 class ByFFT:

@@ -72,6 +72,16 @@ class TestSpectralConv:
         close(conv(x), resample(by_fft(conv, resample(x, shape)), size))
 
 
+@pytest.mark.parametrize(("n", "m"), [(130, 64), (256, 127), (315, 70), (1000, 333), (4096, 512)])
+def test_a_long_axis_in_two_stages_equals_an_fft_in_value_and_gradient(n, m):
+    conv, x = SpectralConv(2, 2, (m,)).double(), torch.randn(3, 2, n).double().requires_grad_()
+    assert isinstance(modes.mode_transform((n,), (m,), (1.0,), x.dtype, x.device), modes.ByFactors)
+    functions = lambda v: conv(v, plus=v), lambda v: by_fft(conv, v) + v
+    ours, reference = (value_and_gradients(f, x, conv.parameters()) for f in functions)
+    for a, b in zip(ours, reference, strict=True):
+        close(a, b, 1e-9)
+
+
 def test_padding_is_a_fraction_of_the_domain():
     padded, plain = SpectralConv(1, 1, (3, 2), (1.25, 1.0)).double(), SpectralConv(1, 1, (3, 2))
     plain.double().load_state_dict(padded.state_dict())
