@@ -18,9 +18,10 @@ class BFNO(FourierNetwork):
 
     bregman = True
 
+    def first_gain(self, depth: int) -> float:
+        return 0.0
+
     def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module:
-        for parameter in affine.parameters():
-            nn.init.zeros_(parameter)
         return BregmanLayer(affine, activation)
 
 

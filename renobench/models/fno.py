@@ -14,6 +14,10 @@ class FourierLayer(Layer):
 class FNO(FourierNetwork):
     """v ← σ(A v), with no σ after the last layer."""
 
+    def first_gain(self, depth: int) -> float:
+        # At gain 1 a layer about halves the signal. No stack may lose more than four layers do.
+        return 2 ** max(1 - 4 / depth, 0)
+
     def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module:
         return FourierLayer(affine, nn.Identity() if last else activation)
 

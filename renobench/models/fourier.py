@@ -64,7 +64,7 @@ class FourierNetwork(Model, ABC):
         self.layers = nn.Sequential(
             *(
                 self.layer(
-                    Affine(width, self.max_wavenumber, periods),
+                    Affine(width, self.max_wavenumber, periods, self.first_gain(depth)),
                     within_band(make_activation(activation, beta)),
                     last=index == depth - 1,
                 )
@@ -78,6 +78,10 @@ class FourierNetwork(Model, ABC):
             output=Pointwise(2 * width, out_channels),
         )
         self.projection = within_band(nn.Sequential(projection))
+
+    @abstractmethod
+    def first_gain(self, depth: int) -> float:
+        """The factor on the initial weights of A, with which a stack of this depth trains."""
 
     @abstractmethod
     def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module: ...

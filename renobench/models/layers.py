@@ -96,10 +96,14 @@ class SpectralConv(nn.Module):
 class Affine(nn.Module):
     """A v = 𝒦v + W v + b, added to `plus`: the one layer of the whole Fourier family."""
 
-    def __init__(self, width: int, wavenumbers: Sequence[int], periods: Sequence[float]) -> None:
+    def __init__(
+        self, width: int, wavenumbers: Sequence[int], periods: Sequence[float], gain: float
+    ) -> None:
         super().__init__()
         self.pointwise = Pointwise(width, width)
         self.spectral = SpectralConv(width, width, wavenumbers, periods)
+        for parameter in self.parameters():
+            parameter.data *= gain
 
     def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
         return self.spectral(v, self.pointwise(v, plus))

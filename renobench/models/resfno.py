@@ -14,5 +14,8 @@ class ResidualLayer(Layer):
 class ResFNO(FourierNetwork):
     """v ← v + σ(A v)."""
 
+    def first_gain(self, depth: int) -> float:
+        return min(4 / depth, 1)  # The updates add up, and no stack may add more than four do.
+
     def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module:
         return ResidualLayer(affine, activation)

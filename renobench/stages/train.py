@@ -13,6 +13,7 @@ from renobench.jobs import now
 from renobench.measures import target_aliasing
 from renobench.precision import evaluating, placed
 from renobench.report.pictures import draw_learning_curve, draw_prediction
+from renobench.report.tables import percent
 from renobench.runs import Run, label_of
 from renobench.stages.generate import drawable, open_data
 from renobench.terminal import say
@@ -63,12 +64,12 @@ def train(run: Run, device: torch.device) -> None:
 
 
 def _summary(metrics: dict[str, Any]) -> str:
-    text = f"{metrics['model']}: training error {metrics['train_error']:.2%}, "
+    text = f"{metrics['model']}: training error {percent(metrics['train_error'])}, "
     if metrics["test_error"] is None:
         return text + "no test set"
-    text += f"test error {metrics['test_error']:.2%}"
+    text += f"test error {percent(metrics['test_error'])}"
     if metrics["target_aliasing"] is not None:
-        text += f"; {metrics['target_aliasing']:.2%} of the target lies beyond this grid"
+        text += f"; {percent(metrics['target_aliasing'])} of the target lies beyond this grid"
     return text
 
 

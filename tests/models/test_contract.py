@@ -108,3 +108,9 @@ def test_normalisation_is_per_channel_and_survives_a_large_offset():
     model.fit(Split(x, 3 * x, periodic(16)))
     close(model.input_moments, [[1e5, 7], [2, 1]], 0.02)
     close(model(x), 3 * x, 1e-6)
+
+
+@pytest.mark.parametrize("kind", [models.FNO, models.ResFNO])
+def test_a_deep_stack_starts_with_a_signal_of_usable_size(kind):
+    model = kind(dim=1, depth=64, max_wavenumber=16, activation="relu")
+    assert 1e-4 < model(bandlimited((64,), 4, batch=8, dtype=torch.float32)).std(0).mean() < 10
