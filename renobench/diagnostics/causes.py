@@ -50,9 +50,8 @@ def explain(
     if evidence:
         body, gaps = max(evidence, key=lambda pair: _grid_of(pair[0]).other.shape)
         outputs = sorted(range(len(gaps)), key=gaps.__getitem__, reverse=True)
-        for index in [i for i in outputs if is_fault and is_fault(gaps[i])][
-            :_MAX_PROBED_OUTPUTS
-        ] or outputs[:1]:
+        faults = [index for index in outputs if is_fault and is_fault(gaps[index])]
+        for index in faults[:_MAX_PROBED_OUTPUTS] or outputs[:1]:
             with suppress(Exception):  # A probe that the module cannot take shows nothing.
                 probe = Probe(body, index)
                 if spectrum is None and probe.is_activation():
