@@ -5,7 +5,8 @@ defaults:
 
 experiment:
   cases:
-    - model=fno data=random_pairs trainer.epochs=100 cure=penalty,none
+    - model=fno data=random_pairs trainer.epochs=100 cure=penalty cure.penalty=0.3,1.0
+    - model=fno data=random_pairs trainer.epochs=100 cure=none
     - model=fno cure=none,wrapper,penalty,mixed seed=0,1,2
     - model=fno_alias_free seed=0,1,2
 

@@ -135,6 +135,7 @@ def aliasing_figure(curves: Curves) -> Figure:
         _title(ax, shown, curves)
         if any_truth:
             ax = axes[columns * index + 1]
+            ax.set_visible(any(r.test_error is not None for r in itertools.chain(*shown.values())))
             _draw(ax, shown, "test_error", looks)
             if lost := _mean_curve(next(iter(shown.values())), "target_aliasing"):
                 low = ax.get_ylim()[0] if ax.dataLim.y0 <= 0 else ax.dataLim.y0

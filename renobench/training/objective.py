@@ -56,7 +56,9 @@ def backpropagate(
         objective = fit = loss(output, target, grid).sum()
         if other is not None:
             error = aliasing_error(model, values, grid, other, output).error
-            objective = fit + cure.penalty * relative(error, output.detach()).sum()
+            # Relative to the target, as the loss is. Relative to the output it would trap a
+            # model whose output is still small.
+            objective = fit + cure.penalty * relative(error, target).sum()
         (objective / count).backward()
         total += fit.detach()
     return total
