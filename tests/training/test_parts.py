@@ -87,7 +87,7 @@ class Bent(nn.Module):
 
 
 def test_the_penalty_adds_the_gradient_of_eps():
-    # For cos(4·) on 9 points, ε = a·cos(1·)/2 on 13 to 18 points, and the target is twice the input.
+    # For cos(4·) on 9 points, ε = a·cos(1·)/2 on 13 to 18. The target is twice the input.
     x = torch.cos(8 * math.pi * torch.arange(9, dtype=torch.float64) / 9)[None, None]
     seed = next(s for s in range(99) if np.random.default_rng(s).integers(10, 19) >= 13)
     plain, cured = (gradient(Bent(), (x, 2 * x), Cure(penalty=p), seed=seed) for p in (0, 3))
