@@ -93,7 +93,8 @@ def test_an_array_with_a_requeued_a_timed_out_and_a_failed_job(cli, spawn):
 
 
 def test_ctrl_c_leaves_the_jobs_and_a_killed_job_is_noticed(cli, spawn):
-    line = f"train {LONG} {SLURM} hydra.launcher.cpus_per_task=2 hydra.sweep.dir=s"
+    endless = f"{SMALL} trainer.epochs=999999"
+    line = f"train {endless} {SLURM} hydra.launcher.cpus_per_task=2 hydra.sweep.dir=s"
     sweep, run = spawn(line), Run("s/0")
     wait_for(run.checkpoint_file.exists)
     sweep.send_signal(signal.SIGINT)
