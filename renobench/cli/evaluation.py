@@ -1,12 +1,11 @@
 """`eval-resolution`: a job for each chosen run, and one table and figure for all."""
 
-from renobench.cli.launch import launch, launcher_kind
+from renobench.cli.launch import launch, require_device
 from renobench.cli.main import FAILED
 from renobench.cli.overrides import is_training_word
 from renobench.cli.plan import Plan, require_own_folder
 from renobench.cli.selection import finished_runs
 from renobench.cli.slurm import require_none_queued
-from renobench.devices import choose_device, require_known
 from renobench.errors import UserError
 from renobench.frames import Frame
 from renobench.jobs import Job, Settings
@@ -17,16 +16,16 @@ from renobench.terminal import say, shown_path
 
 
 def eval_resolution(plan: Plan) -> int:
-    elsewhere = launcher_kind(plan) == "slurm"
     wanted: list[Settings] = []
     for words in plan.jobs():
         settings = plan.composer.settings([word for word in words if not is_training_word(word)])
-        (require_known if elsewhere else choose_device)(settings["device"])
+        require_device(plan, settings["device"])
         evaluation = evaluation_of(settings)
         own = {key: settings[key] for key in ("device", "paths", "tolerance", "eval")}
         for run in finished_runs(settings, list(filter(is_training_word, words))):
-            evaluation.frames(Frame.from_plain(run.metrics()["axes"]))
-            trained = {"runs": str(run.folder), "trained": run.metrics().get("ended")}
+            metrics = run.metrics()
+            evaluation.frames(Frame.from_plain(metrics["axes"]))
+            trained = {"runs": str(run.folder), "trained": metrics.get("ended")}
             wanted.append(own | {"command": "eval-resolution", **trained})
     if len({settings["tolerance"] for settings in wanted}) > 1:
         raise UserError(

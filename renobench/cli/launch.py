@@ -25,6 +25,7 @@ from omegaconf import DictConfig
 from renobench import signals
 from renobench.cli import slurm, worker
 from renobench.cli.plan import Plan
+from renobench.devices import choose_device, require_known
 from renobench.errors import Interrupted, UserError
 from renobench.jobs import Job
 from renobench.limits import cores
@@ -39,7 +40,7 @@ _BARE = [
 
 
 def launcher_kind(plan: Plan) -> str:
-    """ "basic", "local" or "slurm". Refuses a launcher that cannot work here."""
+    """One of basic, local and slurm. Refuses a launcher that cannot work here."""
     name = plan.config.hydra.launcher._target_.rpartition(".")[2]
     kinds = {"BasicLauncher": "basic", "JoblibLauncher": "local", "SlurmLauncher": "slurm"}
     if name not in kinds:
@@ -52,6 +53,11 @@ def launcher_kind(plan: Plan) -> str:
             "Run this on a Slurm login node, or use hydra/launcher=local."
         )
     return kinds[name]
+
+
+def require_device(plan: Plan, name: str) -> None:
+    """Refuse a device that the jobs cannot have. A Slurm node's GPUs are not seen from here."""
+    (require_known if launcher_kind(plan) == "slurm" else choose_device)(name)
 
 
 def launch(plan: Plan, jobs: Sequence[Job], folder: Path, sweep_size: int) -> None:

@@ -6,14 +6,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from renobench.cli.launch import launch, launcher_kind
+from renobench.cli.launch import launch, require_device
 from renobench.cli.main import FAILED
 from renobench.cli.overrides import is_training_word, key_of, mismatches, require_known_keys
 from renobench.cli.placing import is_due, new_run, sweep_runs
 from renobench.cli.plan import Plan
 from renobench.cli.slurm import require_none_queued
 from renobench.data.source import Source
-from renobench.devices import choose_device, require_known
 from renobench.errors import Interrupted, UserError
 from renobench.jobs import Settings
 from renobench.options import build
@@ -91,12 +90,12 @@ def _settings(command: str, plan: Plan, words: list[str]) -> tuple[Settings, Run
 
 def _check(plan: Plan, jobs: list[Settings]) -> None:
     """Refuse a bad config before anything is launched."""
-    elsewhere, seen = launcher_kind(plan) == "slurm", set()
+    seen = set()
     for settings in jobs:
         if (key := repr(settings | {"seed": None})) in seen:
             continue
         seen.add(key)
-        (require_known if elsewhere else choose_device)(settings["device"])
+        require_device(plan, settings["device"])
         recipe = Recipe(settings)
         recipe.source.require_room(Path(settings["paths"]["data"]))
         layout = recipe.check()

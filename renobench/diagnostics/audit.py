@@ -138,8 +138,7 @@ def _frames(base: Frame, resolutions: Sequence[int] | None) -> list[Frame]:
     resolutions = np.atleast_1d(resolutions).tolist()
     if not len(resolutions) or any(size != int(size) or size < 1 for size in resolutions):
         raise UserError(f"The resolutions must be positive whole numbers, not {list(resolutions)}.")
-    largest = [round(size * max(resolutions) / n) for size in base.shape]
-    require_grid_room(largest, 256, "Lower the resolutions.")
+    require_grid_room(base.shape_at(max(resolutions)), 256, "Lower the resolutions.")
     return [base.at(size) for size in sorted(set(map(int, resolutions)))]
 
 

@@ -46,8 +46,12 @@ class Frame:
 
     def at(self, resolution: int, kind: str | Sequence[str] | None = None) -> "Frame":
         """This frame with `resolution` values on its first axis, and the others in proportion."""
+        return self.resized(self.shape_at(resolution), kind)
+
+    def shape_at(self, resolution: int) -> list[int]:
+        """The shape of `at`, without making its axes."""
         scale = resolution / self.resolution
-        return self.resized([max(round(size * scale), 1) for size in self.shape], kind)
+        return [max(round(size * scale), 1) for size in self.shape]
 
     def spectral(self, bandlimit: int | None = None) -> "Frame":
         """The basis coefficients that this frame reaches, up to the wavenumber `bandlimit`."""

@@ -51,7 +51,7 @@ class Evaluation:
             raise UserError(
                 "eval.resolutions is empty. Give some, as in eval.resolutions=[61,121]."
             )
-        largest = [round(n * max(sizes) / training.resolution) for n in training.shape]
+        largest = training.shape_at(max(sizes))
         require_grid_room(largest, 3 * channels, "Lower eval.resolutions.")
         return [training.at(size, self.frame) for size in sorted(set(sizes))]
 
