@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from pydantic import FiniteFloat, TypeAdapter
 
 from renobench import storage
 from renobench.errors import UserError
@@ -16,6 +18,7 @@ from renobench.results import TOLERANCE, Row, read_rows, write_rows
 # The sections that decide the trained weights. The rest may differ when a run is continued.
 TRAINING_KEYS = ("seed", "model", "data", "cure", "trainer", "optimizer", "scheduler", "loss")
 FREE_KEYS = ("trainer.checkpoint_seconds",)
+_NUMBER: TypeAdapter[int | float] = TypeAdapter(int | FiniteFloat)
 
 
 class Run(Job):
@@ -28,6 +31,13 @@ class Run(Job):
         self.history_file = self.folder / "history.csv"
         self.metrics_file = self.folder / "metrics.json"
         self.aliasing_file = self.folder / "aliasing.csv"
+
+    def require_unused(self) -> None:
+        """Refuse a folder that is no run, but has files that a run would replace."""
+        files = [self.status_file, self.checkpoint_file, self.history_file, self.metrics_file]
+        names = [path.name for path in (*files, self.aliasing_file)]
+        names += ["aliasing.png", "learning_curve.png", "prediction.png"]
+        storage.require_own(self.folder, self.config_name, names)
 
     def is_trained(self) -> bool:
         """Whether training has ended, whatever became of a later evaluation."""
@@ -112,7 +122,17 @@ def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def training_settings(settings: Settings) -> dict[str, Any]:
     """The settings that decide the trained weights, under their dotted keys."""
     flat = flattened({key: settings[key] for key in TRAINING_KEYS})
-    return {key: value for key, value in flat.items() if key not in FREE_KEYS}
+    return {key: as_read(value) for key, value in flat.items() if key not in FREE_KEYS}
+
+
+def as_read(value: Any) -> Any:
+    """One spelling of a setting: 4, 4.0 and "4" all make the same run."""
+    if isinstance(value, list):
+        return list(map(as_read, value))
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = _NUMBER.validate_python(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def differences(stored: Settings, wanted: Settings) -> list[str]:

@@ -42,6 +42,19 @@ def make_folder(folder: Path) -> Path:
     return folder
 
 
+def require_own(folder: Path, marker: str, patterns: Iterable[str]) -> None:
+    """Refuse to write files that match `patterns` over anyone else's.
+
+    A command writes its `marker` first, and may then replace its own results.
+    """
+    if not any(folder.glob(marker)):
+        for path in (path for pattern in patterns for path in sorted(folder.glob(pattern))):
+            raise UserError(
+                f"{folder} holds other results, such as {path.name}. "
+                "Name a new folder with hydra.run.dir or hydra.sweep.dir."
+            )
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` once the block has ended without an error."""

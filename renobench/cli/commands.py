@@ -5,7 +5,7 @@ from pathlib import Path
 
 from renobench.cli.compose import Composer
 from renobench.cli.overrides import is_training_word, key_of, mismatches, require_known_keys
-from renobench.cli.plan import Plan, name_of, require_own_folder
+from renobench.cli.plan import Plan, name_of
 from renobench.errors import UserError
 from renobench.runs import find_runs
 from renobench.terminal import say, shown_path
@@ -60,6 +60,5 @@ def _report(plan: Plan) -> int:
     if not runs:
         raise UserError(f"There is no such run in {shown_path(root)}. Name a sweep with runs=DIR.")
     folder = plan.named_folder() or root / f"report_{name_of(narrowing)}".rstrip("_")
-    require_own_folder(folder, marker="report.html")
     write_report(runs, root, folder, settings["tolerance"])
     return 0

@@ -3,7 +3,7 @@
 from renobench.cli.launch import launch, require_device
 from renobench.cli.main import FAILED
 from renobench.cli.overrides import is_training_word
-from renobench.cli.plan import Plan, require_own_folder
+from renobench.cli.plan import Plan
 from renobench.cli.selection import finished_runs
 from renobench.cli.slurm import require_none_queued
 from renobench.errors import UserError
@@ -11,7 +11,9 @@ from renobench.frames import Frame
 from renobench.jobs import Job, Settings
 from renobench.report.aliasing import verdict_tables, write_figure
 from renobench.results import read_rows, write_rows
+from renobench.runs import Run
 from renobench.stages.evaluate import evaluation_of
+from renobench.storage import require_own
 from renobench.terminal import say, shown_path
 
 
@@ -32,7 +34,7 @@ def eval_resolution(plan: Plan) -> int:
             "An evaluation has one tolerance. `renobench report tolerance=…` takes another."
         )
     folder = plan.folder(wanted[0]["paths"]["outputs"], "eval")
-    require_own_folder(folder, marker="jobs")
+    require_own(folder, "jobs/*/job.yaml", ["aliasing.csv", "aliasing.png", Run.config_name])
     require_none_queued(folder)
     jobs = [Job(folder / "jobs" / str(number)) for number in range(len(wanted))]
     due = [

@@ -13,7 +13,7 @@ from renobench.cli.usage import GROUPS
 from renobench.errors import UserError
 from renobench.jobs import Settings
 from renobench.options import suggestion
-from renobench.runs import FREE_KEYS, TRAINING_KEYS, flattened
+from renobench.runs import FREE_KEYS, TRAINING_KEYS, as_read, flattened
 
 MAX_JOBS = 10_000
 _PATH_KEY = re.compile(r"runs|resume|module|weights|paths\.\w+|.*path|hydra\.(run|sweep)\.dir")
@@ -85,7 +85,7 @@ def mismatches(settings: Settings, words: Iterable[str]) -> list[str]:
         stored = flat.get(f"{key}.name" if key in GROUPS else key)
         values = override.sweep_iterator() if override.is_sweep_override() else [override.value()]
         wanted = [_plain(value) for value in values]
-        if stored not in wanted:
+        if as_read(stored) not in as_read(wanted):
             found.append(f"{key} is {stored}, not {' or '.join(map(str, wanted))}")
     return found
 

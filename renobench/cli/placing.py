@@ -61,11 +61,7 @@ def _fingerprint(settings: Settings) -> str:
 def is_due(run: Run, settings: Settings) -> bool:
     """Whether there is work to do in this folder. Refuses one that belongs to something else."""
     if not run.config_file.exists():
-        for path in (run.checkpoint_file, run.history_file, run.metrics_file, run.aliasing_file):
-            if path.exists():
-                raise UserError(
-                    f"{run.folder} is no run, but holds a {path.name}. Name a new folder."
-                )
+        run.require_unused()
         return True
     run = Run(run.folder)  # Read afresh, now that the caller holds the lock.
     run.require_same(run.settings, settings)

@@ -77,13 +77,6 @@ class Plan:
         return folder
 
 
-def require_own_folder(folder: Path, marker: str) -> None:
-    """Refuse to write over results that are not this command's, which leaves a `marker`."""
-    others = ("aliasing.csv", "config.yaml", "summary.csv", "runs.csv")
-    if not (folder / marker).exists() and any((folder / name).exists() for name in others):
-        raise UserError(f"{folder} holds other results. Name a new folder, or none.")
-
-
 def job_names(jobs: Sequence[Sequence[str]]) -> list[str]:
     """A folder name for each job, from the words in which the jobs differ."""
     common = set.intersection(*map(set, jobs))

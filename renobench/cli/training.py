@@ -17,7 +17,7 @@ from renobench.errors import Interrupted, UserError
 from renobench.jobs import Settings
 from renobench.options import build
 from renobench.report.aliasing import verdict_tables
-from renobench.report.sweep import write_report
+from renobench.report.sweep import require_report_folder, write_report
 from renobench.runs import TRAINING_KEYS, Run, find_runs, flattened
 from renobench.stages.evaluate import evaluation_of
 from renobench.terminal import say, shown_path
@@ -32,6 +32,8 @@ def train_or_run(command: str, plan: Plan) -> int:
     _check(plan, [settings for settings, _ in wanted])
     runs, folder = _place(plan, jobs, wanted)
     require_none_queued(folder)
+    if plan.is_sweep:
+        require_report_folder(folder / "report")
     with FileLock(folder / ".prepare.lock"):
         waiting = [(run, s) for run, (s, _) in zip(runs, wanted, strict=True) if is_due(run, s)]
         for run, settings in waiting:

@@ -23,11 +23,20 @@ img { max-width: 100%; zoom: .75; }
 """
 
 
+def _source(image: Path) -> str:
+    return f"data:image/png;base64,{base64.b64encode(image.read_bytes()).decode()}"
+
+
+def images_in(file: Path) -> list[Path]:
+    """The PNG files beside the page `file` that it shows, if there is such a page."""
+    text = file.read_text("utf-8", "replace") if file.exists() else ""
+    return [image for image in file.parent.glob("*.png") if f'"{_source(image)}"' in text]
+
+
 def page(title: str, summary: str, tables: Sequence[Table], figures: Mapping[str, Path]) -> str:
     """`figures` are PNG files under their headings."""
     images = (
-        f'<h2>{html.escape(heading)}</h2>\n<img alt="{html.escape(heading)}" '
-        f'src="data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}">'
+        f'<h2>{html.escape(heading)}</h2>\n<img alt="{html.escape(heading)}" src="{_source(path)}">'
         for heading, path in figures.items()
     )
     return "\n".join(

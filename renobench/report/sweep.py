@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from renobench import storage
 from renobench.report import comparisons
 from renobench.report.aliasing import aliasing_figure, grouped, paper_figure, tolerance_note
-from renobench.report.page import page
+from renobench.report.page import images_in, page
 from renobench.report.style import save
 from renobench.report.summary import MEASURES, Group, Record, groups_of
 from renobench.report.tables import MISSING, Table, percent, scientific
@@ -19,25 +19,25 @@ from renobench.results import Row, write_rows
 from renobench.runs import Run
 from renobench.terminal import console, say, shown_path
 
+_PAGE = "report.html"
 _MAX_TERMINAL_ROWS = 40
 _BUDGET_COLUMNS = ("parameters", "seconds")
 
 
+def require_report_folder(folder: Path) -> None:
+    """Refuse a folder in which a report would replace files that are not a report's."""
+    figures = ("aliasing", "figure4", "error_vs_*", "learning_curves", "weights")
+    names = [f"{name}.{ending}" for name in figures for ending in ("png", "pdf")]
+    names += ["runs.csv", "aliasing.csv", "summary.csv", "summary.md", "summary.tex"]
+    storage.require_own(folder, _PAGE, [*names, Run.config_name])
+
+
 def write_report(runs: Sequence[Run], root: Path, folder: Path, tolerance: float | None) -> None:
     """Write into `folder` the report of `runs`, which lie below `root`, and print its tables."""
+    require_report_folder(folder)
     records = [Record.read(run, tolerance) for run in runs]
     groups = groups_of(records)
-    storage.make_folder(folder)
     tables = [_table(same) for same in grouped(groups, lambda g: g.data()).values()]
-    _write_tidy(folder, records, groups)
-    storage.write_text(folder / "summary.md", "\n".join(table.markdown() for table in tables))
-    storage.write_text(folder / "summary.tex", "\n".join(table.latex() for table in tables))
-    for stale in [*folder.glob("error_vs_*.png"), *folder.glob("error_vs_*.pdf")]:
-        stale.unlink()
-    figures = {}
-    for name, heading, figure in _figures(groups):
-        figures[heading] = folder / f"{name}.png"
-        save(figure, figures[heading], folder / f"{name}.pdf")
     states = Counter(record.state for record in records)
     summary = f"{len(records)} run{'s' * (len(records) != 1)}: "
     summary += ", ".join(f"{count} {state}" for state, count in states.most_common())
@@ -45,7 +45,20 @@ def write_report(runs: Sequence[Run], root: Path, folder: Path, tolerance: float
         [str(r.run.folder.relative_to(root)), r.cause] for r in records if r.state == "failed"
     ]
     failed = [Table(["run", "cause"], failures, "Failures")] * bool(failures)
-    storage.write_text(folder / "report.html", page(root.name, summary, tables + failed, figures))
+
+    page_file = storage.make_folder(folder) / _PAGE
+    for stale in images_in(page_file):
+        stale.unlink(missing_ok=True)
+        stale.with_suffix(".pdf").unlink(missing_ok=True)
+    page_file.touch()
+    _write_tidy(folder, records, groups)
+    storage.write_text(folder / "summary.md", "\n".join(table.markdown() for table in tables))
+    storage.write_text(folder / "summary.tex", "\n".join(table.latex() for table in tables))
+    figures = {}
+    for name, heading, figure in _figures(groups):
+        figures[heading] = folder / f"{name}.png"
+        save(figure, figures[heading], folder / f"{name}.pdf")
+    storage.write_text(page_file, page(root.name, summary, tables + failed, figures))
 
     for table in tables:
         _for_terminal(table).show()
@@ -53,7 +66,7 @@ def write_report(runs: Sequence[Run], root: Path, folder: Path, tolerance: float
     for record in records:
         if record.state == "failed":
             say(f"Failed: {shown_path(record.run.folder)}: {record.cause}", style="red")
-    say(f"Report: {shown_path(folder / 'report.html')}")
+    say(f"Report: {shown_path(page_file)}")
     if figure_file := figures.get("ε and test error against resolution"):
         say(f"Figure: {shown_path(figure_file)}")
 

@@ -20,6 +20,8 @@ from renobench.results import TOLERANCE
 from renobench.stages.evaluate import evaluation_of
 from renobench.stages.generate import open_data
 
+_ATTACHMENTS = ("audit.png", "spectra.png", "worst_case.npy")
+
 
 @dataclass(frozen=True)
 class Options:
@@ -58,6 +60,9 @@ def audit_model(model: nn.Module, dataset: Dataset, settings: Settings) -> Audit
 
 
 def store_audit(result: Audit, folder: Path) -> None:
+    storage.require_own(folder, "audit.json", _ATTACHMENTS)
+    for name in _ATTACHMENTS:  # An earlier audit's would pass for this one's.
+        (folder / name).unlink(missing_ok=True)
     storage.write_json(storage.make_folder(folder) / "audit.json", result.to_dict())
     if any(layer.local_error is not None for layer in result.layers):
         draw_layers(folder / "audit.png", result)

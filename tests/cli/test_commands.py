@@ -260,3 +260,25 @@ def test_the_config_can_be_printed(cli):
 def test_shell_completion(cli, monkeypatch, typed, offered):
     monkeypatch.setenv("COMP_LINE", f"renobench {typed}")
     assert cli("-sc query=bash").split() == [offered]
+
+
+def test_no_command_replaces_a_file_that_it_did_not_write(cli):
+    cli(f"run -m {SMALL} eval.resolutions=[14] model.width=2,3 hydra.sweep.dir=sweep")
+    for number, line in enumerate(
+        [
+            f"run {SMALL} eval.resolutions=[14]",
+            "eval-resolution runs=sweep/width-2 eval.resolutions=[14]",
+            "audit runs=sweep/width-2 eval.resolutions=[14] audit.worst_case=true",
+            "report runs=sweep",
+        ]
+    ):
+        cli(f"{line} hydra.run.dir={number}")
+        markers = ("config.yaml", "run.log", "audit.json", "report.html")
+        written = [p.name for p in Path(str(number)).glob("[!.]*.*") if p.name not in markers]
+        assert len(written) >= 2
+        for name in written:
+            mine = Path(f"{number}-{name}", name)
+            mine.parent.mkdir()
+            mine.write_text("mine")
+            assert f"such as {name}" in cli(f"{line} hydra.run.dir={mine.parent}", 2)
+            assert mine.read_text() == "mine"

@@ -127,4 +127,4 @@ def test_a_run_makes_its_lost_files_again_and_overwrites_no_others(cli):
         assert Run("run").is_trained()
     Path("mine").mkdir()
     Path("mine/metrics.json").write_text("mine")
-    assert "holds a metrics.json" in cli(f"train {SMALL} hydra.run.dir=mine", 2)
+    assert "such as metrics.json" in cli(f"train {SMALL} hydra.run.dir=mine", 2)

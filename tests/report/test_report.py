@@ -126,3 +126,24 @@ def test_a_report_needs_no_torch(cli):
         "assert main(['report', 'runs=s']) == 0 and 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_new_report_removes_its_own_stale_figures_and_no_others(cli):
+    stored("a", width=4), stored("b", width=8)
+    cli("report runs=s hydra.run.dir=paper")
+    assert Path("paper/error_vs_model_width.pdf").exists()
+    for name in ("error_vs_time.png", "error_vs_time.pdf"):
+        Path("paper", name).write_text("mine")
+    cli("report runs=s/a hydra.run.dir=paper")
+    left = {path.stem for path in Path("paper").glob("error_vs_*")}
+    assert left == {"error_vs_eps", "error_vs_time"}
+    assert Path("paper/error_vs_time.pdf").read_text() == "mine"
+
+
+def test_the_spellings_of_a_number_are_one_setting(cli):
+    for seed, beta in enumerate([4, 4.0, "4", "4e0"]):
+        stored(f"a{seed}", seed=seed, beta=beta)
+    stored("b", beta="4.5")
+    groups = groups_of([Record.read(run) for run in find_runs(Path("s"))])
+    assert [(g.varied["model.beta"], len(g.finished)) for g in groups] == [(4, 4), (4.5, 1)]
+    assert "4 runs" in cli("report runs=s model.beta=4")
