@@ -1,8 +1,9 @@
 """The discrete aliasing error (eq. 5.1), and the wrapper that makes it vanish (eq. 3.6)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from renobench.errors import UserError
@@ -57,13 +58,20 @@ def aliasing_error(
     return Aliasing(discrepancy(output, other_output, frame, other), moved, other_output)
 
 
+def norms(values: Tensor, p: float = 2, start: int = 1) -> Tensor:
+    """Norms over the axes from `start` on, in float64: raw units may be too small to square."""
+    dtype = torch.promote_types(values.dtype, torch.float64)
+    return torch.linalg.vector_norm(values.flatten(start), p, start, dtype=dtype)
+
+
 def relative(error: Tensor, reference: Tensor, p: float = 2) -> Tensor:
     """‖error‖ / ‖reference‖ for each sample, over all channels and points.
 
     A reference that is zero everywhere counts as one everywhere, which gives the absolute error.
     """
-    above, below = error.flatten(1).norm(p, dim=1), reference.flatten(1).norm(p, dim=1)
-    return above / below.masked_fill(below == 0, reference[0].numel() ** (1 / p))
+    above, below = norms(error, p), norms(reference, p)
+    ratio = above / below.masked_fill(below == 0, reference[0].numel() ** (1 / p))
+    return ratio.to(torch.promote_types(error.dtype.to_real(), torch.float32))
 
 
 class Wrapped(nn.Module):
@@ -85,11 +93,20 @@ class Wrapped(nn.Module):
 
 
 def wrap(model: nn.Module, frame: Frame | Sequence[int]) -> Wrapped:
-    """Make ε vanish for any model, given its training frame or the shape of its periodic grid.
+    """Make ε vanish for any model, given its training frame or the shape of that grid.
 
+    A shape stands for a periodic grid, unless the model is one of ours and knows its frame.
     The model still aliases on that frame, as its unchanged shift error shows.
     """
-    return Wrapped(model, frame if isinstance(frame, Frame) else Frame.of("periodic", frame))
+    return Wrapped(model, frame if isinstance(frame, Frame) else frame_for(model, frame))
+
+
+def frame_for(model: nn.Module, shape: Sequence[int]) -> Frame:
+    """A frame of this `shape`: of the model's own kind if it has one, and else periodic."""
+    if not isinstance(shape, Iterable):
+        raise UserError(f"{shape} is not the shape of a grid. Give a size for each axis.")
+    own = getattr(model, "frame", None)
+    return own.resized(shape) if isinstance(own, Frame) else Frame.of("periodic", shape)
 
 
 def is_wrapped(model: nn.Module) -> bool:

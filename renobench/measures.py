@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from renobench.aliasing import aliasing_error, relative, run_on
+from renobench.aliasing import aliasing_error, norms, relative, run_on
 from renobench.errors import one_line
 from renobench.frames import Frame, Function, change_frame, shift
-from renobench.precision import channel_norms, evaluating, in_float64, placed, round_off, varying
+from renobench.precision import Levels, evaluating, in_float64, levels, placed
 from renobench.results import TOLERANCE, Measures, finite
 from renobench.samples import Samples, Split, chunks
 
@@ -50,6 +51,7 @@ def target_aliasing(split: Split, frame: Frame) -> float:
 class _Tally:
     """The sums over samples for one frame."""
 
+    count: int
     sums: dict[str, Tensor] = field(default_factory=dict)
     reason: str = ""
 
@@ -83,42 +85,53 @@ def measure(
     # Freeing one large block makes glibc keep the blocks of each pass for the next, which saves
     # a third of the time in page faults.
     torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
-    probe = inputs[next(chunks(len(inputs), frame.shape))]
-
-    def in_precision(
-        model: nn.Module, like: Tensor, others: Sequence[Frame], advance: Callable[[int], None]
-    ) -> dict[Frame, Measures]:
-        # Finest first: its freed memory then serves all the others.
-        tallies = {other: _Tally() for other in sorted(others, key=lambda f: f.shape, reverse=True)}
-        for block in chunks(len(inputs), frame.shape, like.device.type):
-            values = change_frame(inputs[block].to(like), frame, frame)  # See `discrepancy`.
-            target = None if targets is None else targets[block].to(like)
-            output = run_on(model, values.clone(), frame)
-            for other, tally in tallies.items():
-                for part in chunks(len(values), other.shape, like.device.type):
-                    known = values[part], output[part], None if target is None else target[part]
-                    tally.add(_scores(model, *known, frame, other, extras))
-                advance(len(values))
-        floors = round_off(model, like, frame).tolist()
-        return {
-            other: _summary(tally, len(inputs), frame, other, floors, tolerance)
-            for other, tally in tallies.items()
-        }
-
     with evaluating(model):
-        like = placed(probe, model)
-        found = in_precision(model, like, others, advance)
-        doubtful = [other for other in others if _is_doubtful(found[other], tolerance)]
-        if doubtful and (double := in_float64(model, like, frame)) is not None:
-            found |= in_precision(double, like.double(), doubtful, lambda steps: None)
+        first = placed(inputs[next(chunks(len(inputs), frame.shape))], model)
+        double = in_float64(model, first, frame)
+        work = partial(_tallied, inputs, targets, frame, extras)
+        tallies, sizes = work(model, double, first, others, advance)
+        found = {f: _summary(tallies[f], sizes, frame, f, tolerance) for f in others}
+        if double is not None:
+            doubtful = [f for f in others if _is_doubtful(found[f], sizes, tolerance)]
+            if doubtful:
+                tallies, sizes = work(double, None, first.double(), doubtful, lambda steps: None)
+                found |= {f: _summary(tallies[f], sizes, frame, f, tolerance) for f in doubtful}
     return [found[other] for other in others]
 
 
-def _is_doubtful(measures: Measures, tolerance: float) -> bool:
-    """Whether round-off exceeds the tolerance, and may be all that was measured."""
-    floor = math.inf if measures.round_off is None else measures.round_off
+def _tallied(
+    inputs: Samples,
+    targets: Samples | None,
+    frame: Frame,
+    extras: Collection[str],
+    model: nn.Module,
+    double: nn.Module | None,
+    like: Tensor,
+    others: Sequence[Frame],
+    advance: Callable[[int], None],
+) -> tuple[dict[Frame, _Tally], Levels]:
+    """One pass over the samples, with the type and on the device of `like`."""
+    # Finest first: its freed memory then serves all the others.
+    finest_first = sorted(others, key=lambda other: other.shape, reverse=True)
+    tallies, total = {other: _Tally(len(inputs)) for other in finest_first}, torch.zeros(())
+    for block in chunks(len(inputs), frame.shape, like.device.type):
+        values = change_frame(inputs[block].to(like), frame, frame)  # See `discrepancy`.
+        target = None if targets is None else targets[block].to(like)
+        output = run_on(model, values.clone(), frame)
+        total = total + torch.stack(levels(model, double, values, output, frame))
+        for other, tally in tallies.items():
+            for part in chunks(len(values), other.shape, like.device.type):
+                known = values[part], output[part], None if target is None else target[part]
+                tally.add(_scores(model, *known, frame, other, extras))
+            advance(len(values))
+    return tallies, Levels(*total)
+
+
+def _is_doubtful(measures: Measures, sizes: Levels, tolerance: float) -> bool:
+    """Whether no fault is certain, and round-off could hide one or be all that was measured."""
     is_judged = measures.spans and not measures.is_training_frame and measures.eps_l2 is not None
-    return is_judged and floor > tolerance and (measures.eps_varying or 0) <= floor
+    is_fault = (measures.eps_varying or 0) > max(tolerance, measures.round_off or 0)
+    return is_judged and not is_fault and not sizes.resolve(tolerance)
 
 
 def _scores(
@@ -135,8 +148,7 @@ def _scores(
     own, native = frame.resized(output.shape[2:]), other.resized(other_output.shape[2:])
     yield "eps_l2", relative(error, output)
     yield "eps_l1", relative(error, output, p=1)
-    yield "error", channel_norms(error)
-    yield "variation", channel_norms(varying(output, own))
+    yield "error", norms(error, start=2)
     if target is not None:
         truth = change_frame(target, own, native)
         yield "test_error", relative(other_output - truth, truth)
@@ -161,23 +173,25 @@ def _shift_error(
 
 
 def _summary(
-    tally: _Tally, count: int, frame: Frame, other: Frame, floors: list[float], tolerance: float
+    tally: _Tally, sizes: Levels, frame: Frame, other: Frame, tolerance: float
 ) -> Measures:
     means, reason = {}, tally.reason
     if not reason:
-        ratios = (tally.sums.pop("error") / tally.sums.pop("variation")).tolist()
-        means = {name: float(total) / count for name, total in tally.sums.items()}
+        error = tally.sums.pop("error")
+        means = {name: float(total) / tally.count for name, total in tally.sums.items()}
         # Each channel is judged by itself, so that a large one cannot hide a fault in a small one.
-        channels = [
-            (r, f) for r, f in zip(ratios, floors, strict=True) if math.isfinite(r) and f < 1
-        ]
+        # One that does not vary is judged by its constant, and counts only if that is at fault.
+        varies = sizes.variation > sizes.round_off
+        reference = sizes.variation.where(varies, sizes.whole.where(sizes.whole > 0, error))
+        ratios, floors = error / reference, sizes.round_off / reference
+        faults = ratios > floors.clamp(min=tolerance)
+        channels = torch.stack([faults, ratios, floors], dim=1)[faults | varies].tolist()
         if not math.isfinite(means["eps_l2"]):
             reason = "the output is not finite"
         elif not channels:
             reason = "the output is constant or random"
         else:
-            worst = max(channels, key=lambda c: (c[0] > max(tolerance, c[1]), c[0]))
-            means["eps_varying"], means["round_off"] = worst
+            _, means["eps_varying"], means["round_off"] = max(channels)
     return Measures(
         resolution=other.resolution,
         frame=other.name,

@@ -63,7 +63,7 @@ def target_of(kind: type[T], option: Mapping[str, Any], key: str) -> type[T]:
     name = option["_target_"]
     try:
         target = pkgutil.resolve_name(str(name))
-    except Exception as error:  # Importing runs the user's own code.
+    except (Exception, SystemExit) as error:  # Importing runs the user's own code.
         raise UserError(
             f"Cannot import {key}._target_={name} ({one_line(error)}). Its file must be in "
             "the current folder, in --config-dir or on PYTHONPATH."

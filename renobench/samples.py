@@ -10,7 +10,7 @@ from torch import Tensor
 from renobench.frames import Frame
 
 # Hidden tensors of about this many grid points stay in a CPU's cache.
-_CHUNK_POINTS = {"cpu": 2**15, "cuda": 2**20}
+_CPU_POINTS, _GPU_POINTS = 2**15, 2**20
 
 
 class Samples(Protocol):
@@ -46,6 +46,7 @@ def chunks(
 
     Work with a high cost per chunk asks for chunks that are `scale` times as large.
     """
-    size = max(scale * _CHUNK_POINTS[device_type] // math.prod(shape), 1)
+    points = _CPU_POINTS if device_type == "cpu" else _GPU_POINTS
+    size = max(scale * points // math.prod(shape), 1)
     number = math.ceil(count / size)
     return (slice(i * count // number, (i + 1) * count // number) for i in range(number))

@@ -1,19 +1,20 @@
 """A check for users' own test suites."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from renobench.diagnostics.audit import audit
+from renobench.errors import UserError
 from renobench.results import TOLERANCE
-from renobench.samples import Samples
 
 
 def assert_representation_equivalent(
     model: nn.Module,
-    inputs: Samples | np.ndarray,
+    inputs: Tensor | np.ndarray,
     tolerance: float = TOLERANCE,
     resolutions: Sequence[int] | None = None,
     **options: Any,
@@ -23,6 +24,8 @@ def assert_representation_equivalent(
     A model that cannot be judged fails too. `options` are those of `renobench.audit`.
     """
     __tracebackhide__ = True
+    if isinstance(tolerance, Real) and tolerance >= 1:
+        raise UserError(f"tolerance={tolerance} would pass any model. Did you mean resolutions=?")
     result = audit(model, inputs, resolutions, tolerance=tolerance, **options)
     if not result.equivalent:
         raise AssertionError(f"{result.conclusions()[0]}\n\n{result}")

@@ -8,7 +8,7 @@ from renobench.data.pde.navier_stokes import NavierStokes
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
-@pytest.mark.parametrize(("shape", "wavenumber"), [((61, 61), 8), ((1024,), 200)])
+@pytest.mark.parametrize(("shape", "wavenumber"), [((61, 61), 8), ((1024,), 200), ((200, 200), 97)])
 def test_the_fno_equals_its_cpu_twin(shape, wavenumber):
     model = renobench.models.FNO(dim=len(shape), max_wavenumber=wavenumber)
     x = torch.randn(2, 1, *shape)

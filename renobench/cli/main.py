@@ -72,7 +72,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # A user's model must not choose the exit code.
         if os.environ.get("HYDRA_FULL_ERROR") == "1":
             raise
         hint = (

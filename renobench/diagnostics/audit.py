@@ -2,53 +2,60 @@
 
 import heapq
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from renobench.aliasing import aliasing_error, is_wrapped, relative, run_on
+from renobench.aliasing import aliasing_error, frame_for, is_wrapped, norms, relative, run_on
 from renobench.diagnostics.findings import Audit
 from renobench.diagnostics.layers import audit_layers
 from renobench.diagnostics.tracing import preserved
 from renobench.errors import UserError, one_line
 from renobench.frames import Frame, change_frame
+from renobench.frames.given import as_tensor, whole_numbers
 from renobench.frames.spectrum import shell_spectrum
 from renobench.limits import require_grid_room
 from renobench.measures import measure
-from renobench.precision import evaluating, in_float64, placed, round_off
+from renobench.precision import evaluating, in_float64, levels, placed
 from renobench.results import TOLERANCE, Verdict, verdict
-from renobench.samples import Samples, chunks
+from renobench.samples import chunks
 
 _LAYER_SAMPLES = 2
 
 
 def audit(
     model: nn.Module,
-    inputs: Samples | np.ndarray,
+    inputs: Tensor | np.ndarray,
     resolutions: Sequence[int] | None = None,
     *,
     tolerance: float = TOLERANCE,
-    frame: Frame | str | Sequence[str] = "periodic",
+    frame: Frame | str | Sequence[str] | None = None,
     channels_last: bool = False,
     worst_case: bool = False,
 ) -> Audit:
     """Measure how `model` depends on its grid. It needs no targets, and is left as it was.
 
     `inputs` are (batch, channel, *grid) on the grid that the model is meant for, whose kind
-    `frame` names. With `channels_last`, both they and the model's tensors are (batch, *grid,
+    `frame` names: by default periodic, or the training frame's for one of our models.
+    With `channels_last`, both they and the model's tensors are (batch, *grid,
     channel). `resolutions` count the points on the first axis; by default they are odd and even
     ones up to twice the inputs'. `worst_case` adds a search for the input with the largest ε.
     """
     if not isinstance(model, nn.Module):
         raise UserError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
+    if not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
+        raise UserError(f"The tolerance must be a positive number, such as 1e-5, not {tolerance}.")
     samples = _standard(inputs, channels_last)
     grid = tuple(samples.shape[2:])
-    base = frame if isinstance(frame, Frame) else Frame.of(frame, grid)
+    base = frame or frame_for(model, grid)
+    base = base if isinstance(base, Frame) else Frame.of(base, grid)
     # No open_nodes frame spans another, so the values are read as lying on nodes with both ends.
     base = base.resized(grid, [axis.kind.removeprefix("open_") for axis in base.axes])
     frames = _frames(base, resolutions)
@@ -61,15 +68,19 @@ def audit(
     result = partial(Audit, **facts, wrapped=is_wrapped(model))
 
     with preserved(model), evaluating(model):
-        if obstacle := _obstacle(runner, placed(samples[:_LAYER_SAMPLES], model), base):
+        if obstacle := _obstacle(runner, _largest(samples, base, norms, model), base):
             return result(verdict=Verdict(None, obstacle), measures=[], layers=[], spectra={})
         measures = measure(runner, samples, base, frames, tolerance=tolerance)
         ran = {f: m for f, m in zip(frames, measures, strict=True) if m.eps_l2 is not None}
         judged = [f for f, m in ran.items() if m.spans and not m.is_training_frame]
         hardest = max(judged, key=lambda f: ran[f].eps_l2 or 0, default=base)
-        values = _most_aliased(runner, samples, base, hardest)
-        is_noisy = not round_off(runner, values, base).min() <= tolerance
-        if is_noisy and (double := in_float64(runner, values, base)) is not None:
+        values = _largest(
+            samples, hardest, lambda c: norms(aliasing_error(runner, c, base, hardest).error), model
+        )
+        values = change_frame(values, base, base)
+        double, output = in_float64(runner, values, base), run_on(runner, values.clone(), base)
+        sizes = levels(runner, double, values, output, base)
+        if double is not None and not sizes.resolve(tolerance):
             runner, values = double, values.double()
         traced = runner.model if channels_last else runner
         assert isinstance(traced, nn.Module)
@@ -83,14 +94,15 @@ def audit(
     return found
 
 
-def _most_aliased(model: nn.Module, samples: Samples, frame: Frame, other: Frame) -> Tensor:
-    """The few samples with the largest ε, on which the layers are measured."""
+def _largest(
+    samples: Tensor, frame: Frame, score: Callable[[Tensor], Tensor], model: nn.Module
+) -> Tensor:
+    """The few samples with the largest `score`, which is work on `frame`, placed for `model`."""
     best: list[tuple[float, int]] = []
-    for part in chunks(len(samples), other.shape):
-        error = aliasing_error(model, placed(samples[part], model), frame, other).error
-        scores = zip(error.flatten(1).norm(dim=1).tolist(), itertools.count(part.start))
+    for part in chunks(len(samples), frame.shape, placed(samples[:1], model).device.type):
+        scores = zip(score(placed(samples[part], model)).tolist(), itertools.count(part.start))
         best = heapq.nlargest(_LAYER_SAMPLES, [*best, *scores])
-    return change_frame(placed(samples[sorted(i for _, i in best)], model), frame, frame)
+    return placed(samples[sorted(i for _, i in best)], model)
 
 
 def _with_worst_case(
@@ -114,18 +126,18 @@ class _ChannelsLast(nn.Module):
         return y.movedim(-1, 1) if isinstance(y, Tensor) and y.ndim == x.ndim else y
 
 
-def _standard(inputs: Any, channels_last: bool) -> Samples:
-    if isinstance(inputs, np.ndarray):
-        inputs = torch.from_numpy(np.ascontiguousarray(inputs, inputs.dtype.newbyteorder("=")))
-    shape = tuple(getattr(inputs, "shape", ()))
+def _standard(given: Any, channels_last: bool) -> Tensor:
+    inputs = as_tensor(given).detach()
+    shape = tuple(inputs.shape)
     if not 3 <= len(shape) <= 5 or 0 in shape:
         layout = "(batch, *grid, channel)" if channels_last else "(batch, channel, *grid)"
         raise UserError(f"The inputs must be {layout} with 1 to 3 grid axes, not of shape {shape}.")
-    if isinstance(inputs, Tensor):
-        if inputs.is_complex():
-            raise UserError("The inputs must be real. Give the two parts as channels.")
-        inputs = inputs.detach() if inputs.is_floating_point() else inputs.float()
-        inputs = inputs.movedim(-1, 1) if channels_last else inputs
+    if inputs.is_complex():
+        raise UserError("The inputs must be real. Give the two parts as channels.")
+    if not inputs.isfinite().all():
+        raise UserError("The inputs hold NaN or infinite values. Remove those samples.")
+    inputs = inputs if inputs.is_floating_point() else inputs.float()
+    inputs = inputs.movedim(-1, 1) if channels_last else inputs
     if min(inputs.shape[2:]) < 2:
         raise UserError(f"The shape {shape} has a grid axis of one point. Is it channels_last?")
     return inputs
@@ -135,17 +147,13 @@ def _frames(base: Frame, resolutions: Sequence[int] | None) -> list[Frame]:
     n = base.resolution
     if resolutions is None:
         resolutions = [max(n // 2, 2), n, n + 1, n + 2, 3 * n // 2, 2 * n, 2 * n + 1]
-    resolutions = np.atleast_1d(resolutions).tolist()
-    if not len(resolutions) or any(size != int(size) or size < 1 for size in resolutions):
-        raise UserError(f"The resolutions must be positive whole numbers, not {list(resolutions)}.")
-    require_grid_room(base.shape_at(max(resolutions)), 256, "Lower the resolutions.")
-    return [base.at(size) for size in sorted(set(map(int, resolutions)))]
+    sizes = sorted(set(whole_numbers(resolutions, "resolutions")))
+    require_grid_room(base.shape_at(sizes[-1]), 256, "Lower the resolutions.")
+    return list(map(base.at, sizes))
 
 
 def _obstacle(model: nn.Module, values: Tensor, frame: Frame) -> str | None:
     """Why ε would say nothing about this model, if that is so."""
-    if not values.isfinite().all():
-        raise UserError("The inputs hold NaN or infinite values. Remove those samples.")
     try:
         output, *repeats = (run_on(model, values.clone(), frame) for _ in range(3))
     except Exception as error:
@@ -176,5 +184,5 @@ def _obstacle(model: nn.Module, values: Tensor, frame: Frame) -> str | None:
 
 
 def _output_spectrum(model: nn.Module, values: Tensor, frame: Frame, other: Frame) -> list[float]:
-    output = aliasing_error(model, values, frame, other).output
+    output = run_on(model, change_frame(values, frame, other).clone(), other)
     return shell_spectrum(output, other.resized(output.shape[2:])).tolist()

@@ -127,7 +127,7 @@ class Audit:
         word = self.verdict.word.capitalize() + " (wrapped)" * self.wrapped
         lines = [f"{word}: {self.verdict.reason}.", *self.notes]
         if self.equivalent is False and not self.culprits:
-            lines.append("No single layer's error exceeds the tolerance.")
+            lines.append("No audited layer's error, over all its channels, exceeds the tolerance.")
         kinds: dict[tuple[str, ...], list[Layer]] = {}
         for layer in self.culprits:
             kinds.setdefault(tuple(cause.kind for cause in layer.causes), []).append(layer)

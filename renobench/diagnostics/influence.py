@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from renobench.aliasing import run_on
 from renobench.diagnostics.tracing import Call, Key, shape_only, trace
 from renobench.frames import Frame
+from renobench.precision import noise_like
 
 
 def gains(runner: nn.Module, model: nn.Module, values: Tensor, frame: Frame) -> dict[Key, float]:
@@ -34,6 +35,5 @@ def gains(runner: nn.Module, model: nn.Module, values: Tensor, frame: Frame) -> 
             model, lambda: outputs.append(run_on(runner, start.clone(), frame)), shape_only, watch
         )
         [output] = outputs
-        direction = torch.randn(output.shape, generator=torch.Generator().manual_seed(0))
-        torch.autograd.grad(output, start, direction.to(output) / output.detach().norm())
+        torch.autograd.grad(output, start, noise_like(output) / output.detach().norm())
     return found

@@ -36,7 +36,7 @@ def load_module(name: str, **offers: Any) -> nn.Module:
         if not isinstance(made, nn.Module):
             wanted = inspect.signature(made).parameters
             made = made(**{key: value for key, value in offers.items() if key in wanted})
-    except Exception as error:  # This runs the user's own code.
+    except (Exception, SystemExit) as error:  # This runs the user's own code.
         raise UserError(
             f"Cannot build module={name}: {one_line(error)}. It must name an nn.Module, or a "
             "function or class that makes one without arguments."

@@ -1,7 +1,6 @@
 """The calls that a forward pass makes to a model's modules."""
 
 import copy
-import itertools
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -15,13 +14,10 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from renobench.errors import UserError
+from renobench.precision import is_values, tensors_of
 
 Forward = Callable[..., Any]
 Key = tuple[str, int]  # A module's name, and the number of its call.
-
-
-def is_values(leaf: Any) -> bool:
-    return isinstance(leaf, Tensor) and (leaf.is_floating_point() or leaf.is_complex())
 
 
 def shape_only(tensor: Tensor) -> Tensor:
@@ -143,7 +139,7 @@ def preserved(model: nn.Module) -> Iterator[None]:
         for module in model.modules()
         if not isinstance(module, torch.jit.ScriptModule)
     }
-    tensors = list(itertools.chain(model.parameters(), model.buffers()))
+    tensors = list(tensors_of(model))
     if any(map(nn.parameter.is_lazy, tensors)):
         raise UserError("The model has lazy layers that are not set up. Call it once first.")
     values = [tensor.detach().clone() for tensor in tensors]
@@ -158,5 +154,5 @@ def preserved(model: nn.Module) -> Iterator[None]:
             vars(module).clear()
             vars(module).update(saved)
         for tensor, value in zip(tensors, values, strict=True):
-            if not torch.equal(tensor, value):
+            if tensor.layout is not torch.strided or not torch.equal(tensor, value):
                 tensor.data = value

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from renobench.aliasing import aliasing_error
 from renobench.diagnostics.findings import WorstCase
 from renobench.frames import Frame
+from renobench.precision import noise_like
 
 _ITERATIONS = 100
 
@@ -18,7 +19,7 @@ def worst_case(model: nn.Module, values: Tensor, frame: Frame, other: Frame) -> 
     The ascent starts once from the first of `values`, and once from white noise.
     """
     radius = values.flatten(1).norm(dim=1).square().mean().sqrt()
-    noise = torch.randn(values[:1].shape, generator=torch.Generator().manual_seed(0))
+    noise = noise_like(values[:1].cpu())
     best = WorstCase(0.0, other.resolution, values[:1].cpu())
 
     def descent(direction: np.ndarray) -> tuple[float, np.ndarray]:

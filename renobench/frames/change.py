@@ -1,10 +1,8 @@
 """Changes of frame. A frame is separable, so each axis changes by itself."""
 
 import math
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import torch
@@ -12,7 +10,9 @@ from torch import Tensor
 
 from renobench.errors import UserError
 from renobench.frames.axes import Axis, coefficients_to_values
+from renobench.frames.constants import kept
 from renobench.frames.frame import Frame
+from renobench.frames.given import as_tensor, whole_numbers
 from renobench.frames.products import along, memory_order
 from renobench.frames.spaces import translate
 from renobench.frames.uneven import Scattered
@@ -40,10 +40,10 @@ def resample(x: Tensor, shape: int | Sequence[int]) -> Tensor:
     """Move periodic point values (batch, channel, *grid) to a grid of another `shape`.
 
     A finer grid holds the same function, and a coarser one its projection. The result equals
-    `scipy.signal.resample` along each axis. One number as `shape` serves all axes.
+    `scipy.signal.resample` along each axis. One number as `shape` serves all axes, and a
+    shorter `shape` the last axes.
     """
-    x = torch.as_tensor(x)
-    sizes = [operator.index(size) for size in np.atleast_1d(shape)]
+    x, sizes = as_tensor(x), whole_numbers(shape, "sizes")
     sizes *= x.ndim - 2 if np.ndim(shape) == 0 else 1
     if not 1 <= len(sizes) <= x.ndim:
         raise UserError(
@@ -82,6 +82,9 @@ class _Change:
 
 
 def _apply(x: Tensor, changes: Sequence[_Change]) -> Tensor:
+    if x.device.type != "meta" and torch.is_autocast_enabled(x.device.type):
+        with torch.autocast(x.device.type, enabled=False):  # Its round-off would read as aliasing.
+            return _apply(x.to(torch.promote_types(x.dtype, torch.float32)), changes)
     # Taken from the outside in, the first axis needs no copy.
     for dim in [axis - x.ndim for axis in memory_order(x) if axis >= x.ndim - len(changes)]:
         change = changes[dim]
@@ -108,8 +111,7 @@ def _in_slabs(change: _Change, x: Tensor, dim: int) -> Tensor:
     return result
 
 
-@lru_cache(maxsize=512)
-@torch.inference_mode(False)
+@kept
 def _matrix(change: _Change, dtype: torch.dtype, device: torch.device) -> Tensor:
     identity = torch.eye(change.source.size, dtype=torch.float64, device="cpu")
     return change(identity).T.to(device, dtype).contiguous()

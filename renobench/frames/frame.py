@@ -49,9 +49,14 @@ class Frame:
         return self.resized(self.shape_at(resolution), kind)
 
     def shape_at(self, resolution: int) -> list[int]:
-        """The shape of `at`, without making its axes."""
-        scale = resolution / self.resolution
-        return [max(round(size * scale), 1) for size in self.shape]
+        """The shape of `at`, without making its axes.
+
+        A finer frame refines every axis, and the next two give every axis both parities.
+        """
+        gain, scale = resolution - self.resolution, resolution / self.resolution
+        if gain in (1, 2):
+            return [size + gain for size in self.shape]
+        return [max(round(size * scale), size + 1 if gain > 0 else 1) for size in self.shape]
 
     def spectral(self, bandlimit: int | None = None) -> "Frame":
         """The basis coefficients that this frame reaches, up to the wavenumber `bandlimit`."""

@@ -6,7 +6,6 @@ imaginary part of f̂(k) for 0 ≤ k₁ ≤ m₁ and |kᵢ| ≤ mᵢ, with the l
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor
 
 from renobench.frames.change import resample
+from renobench.frames.constants import kept
 from renobench.frames.products import shown, stored, transform
 
 # Products cost in proportion to the modes kept. Past this wavenumber the FFT is faster.
@@ -38,8 +38,7 @@ def _ranges(wavenumbers: Sequence[int]) -> list[np.ndarray]:
     return [np.arange(-m if axis else 0, m + 1) for axis, m in enumerate(wavenumbers)]
 
 
-@lru_cache(maxsize=256)
-@torch.inference_mode(False)
+@kept
 def mode_transform(
     shape: tuple[int, ...],
     wavenumbers: tuple[int, ...],
@@ -175,6 +174,7 @@ class ByFFT:
         self.dims = tuple(range(len(shape), 0, -1))  # rfftn halves the last that it is given.
         indices = np.ravel_multi_index(np.ix_(*_ranges(wavenumbers)), self.half, mode="wrap")
         self.kept = torch.tensor(indices, device=device).flatten()
+        self.plane = indices[0].size  # the number of modes with k₁ = 0
         # Analysis and synthesis are adjoint up to these weights. A mode with k₁ > 0 counts twice.
         twice = self.kept >= math.prod(self.half[1:])
         self.weights = (math.prod(self.grid) * (1 + twice)).to(dtype).view(-1, 1, 1, 1)
@@ -196,15 +196,17 @@ class ByFFT:
     def _analysis(self, values: Tensor) -> Tensor:
         rows = values.reshape(math.prod(self.grid), -1).T.contiguous().unflatten(1, self.grid)
         z = torch.fft.rfftn(rows, dim=self.dims).flatten(1)
-        kept = z.gather(1, self.kept.expand(len(z), -1))
-        pairs = torch.view_as_real(kept).flatten(1).T.contiguous().div_(math.prod(self.grid))
+        low = z.gather(1, self.kept.expand(len(z), -1))
+        pairs = torch.view_as_real(low).flatten(1).T.contiguous().div_(math.prod(self.grid))
         return pairs.view(-1, 2, *values.shape[-2:])
 
     def _synthesis(self, spectrum: Tensor) -> Tensor:
-        pairs = spectrum.flatten(0, 1).flatten(1).T.contiguous()
-        kept = torch.view_as_complex(pairs.unflatten(1, (-1, 2)))
-        z = kept.new_zeros(len(kept), math.prod(self.half))
-        z.scatter_(1, self.kept.expand(len(z), -1), kept)
+        pairs = spectrum.flatten(0, 1).flatten(1).T.clone(memory_format=torch.contiguous_format)
+        low = torch.view_as_complex(pairs.unflatten(1, (-1, 2)))
+        plane = low[:, : self.plane]  # cuFFT defines no result unless this is Hermitian.
+        plane.copy_((plane + plane.flip(1).conj()) / 2)
+        z = low.new_zeros(len(low), math.prod(self.half))
+        z.scatter_(1, self.kept.expand(len(z), -1), low)
         rows = torch.fft.irfftn(z.unflatten(1, self.half), self.grid[::-1], self.dims, "forward")
         return rows.flatten(1).T.contiguous().view(*self.grid, *spectrum.shape[-2:])
 

@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from renobench.frames.axes import Axis
+from renobench.frames.constants import constant
 from renobench.frames.spaces import Space
 
 
@@ -35,13 +35,13 @@ class Periodic(Axis):
 
     def synthesis(self, values: Tensor) -> Tensor:
         spectrum = torch.fft.rfft(values)
-        spectrum *= _gains(self, 1, spectrum.dtype, spectrum.device)
+        spectrum *= constant(spectrum, _gains, self, 1)
         return torch.view_as_real(spectrum).flatten(-2)[..., 1:]
 
     def pseudo_inverse(self, coefficients: Tensor) -> Tensor:
         pairs = functional.pad(coefficients, (1, 0)).contiguous().unflatten(-1, (-1, 2))
         spectrum = torch.view_as_complex(pairs)
-        spectrum = spectrum * _gains(self, -1, spectrum.dtype, spectrum.device)
+        spectrum = spectrum * constant(spectrum, _gains, self, -1)
         if self.size % 2 == 0:
             spectrum.imag[..., -1] = 0
         return torch.fft.irfft(spectrum, self.size)
@@ -61,16 +61,14 @@ class CellAverage(PeriodicCentres):
     window = 1.0
 
 
-@lru_cache(maxsize=64)
-@torch.inference_mode(False)
-def _gains(axis: Periodic, power: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+def _gains(axis: Periodic, power: int) -> np.ndarray:
     """The factors from the FFT of the values to pairs of basis coefficients, to a `power`."""
     k = np.arange(axis.size // 2 + 1) / axis.size
     gains = math.sqrt(2) * np.exp(-2j * np.pi * k * axis.offset) / np.sinc(k * axis.window)
     gains[0] = 1j  # Moves the mean next to the first cosine, so that one slice drops the gap.
     if axis.size % 2 == 0:
         gains[-1] /= 2  # The FFT holds the wavenumbers n/2 and −n/2 in one entry.
-    return torch.tensor((gains / axis.size) ** power, dtype=dtype, device=device)
+    return (gains / axis.size) ** power
 
 
 class _Mirrored(Axis):
@@ -144,8 +142,11 @@ class OpenNodes(Axis):
     def synthesis(self, values: Tensor) -> Tensor:
         return Nodes(self.modes).synthesis(torch.cat([values, values[..., -1:]], dim=-1))
 
-    def pseudo_inverse(self, coefficients: Tensor) -> Tensor:
+    def _normal(self) -> np.ndarray:
         last, end = self.space.basis(np.array([1 - 1 / self.size, 1.0]), self.modes)
-        normal = coefficients.new_tensor((end - last) / np.linalg.norm(end - last))
+        return (end - last) / np.linalg.norm(end - last)
+
+    def pseudo_inverse(self, coefficients: Tensor) -> Tensor:
+        normal = constant(coefficients, OpenNodes._normal, self)
         inside = coefficients - (coefficients @ normal)[..., None] * normal
         return Nodes(self.modes).pseudo_inverse(inside)[..., :-1]

@@ -1,18 +1,23 @@
 """The layers that the models share. Each takes and returns (batch, channel, *grid)."""
 
+import inspect
 import itertools
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import wraps
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from renobench.aliasing import Wrapped, require_grid
 from renobench.errors import UserError
 from renobench.frames import Axis, Frame, Space, change_frame
+from renobench.frames.constants import constant
 from renobench.frames.modes import mode_count, mode_transform
 from renobench.frames.products import product, shown, stored
+from renobench.options import checked
 
 
 class Model(nn.Module):
@@ -25,9 +30,27 @@ class Model(nn.Module):
     # Samples do not interact, so a batch is trained on in pieces of this many cache-sized chunks.
     piece_scale = 2
 
+    def __init_subclass__(cls) -> None:
+        """Refuse in Python the arguments that a config would be refused for."""
+        constructor = cls.__init__
+
+        @wraps(constructor)
+        def checking(self: Model, *args: Any, **kwargs: Any) -> None:
+            given = inspect.signature(cls).bind(*args, **kwargs).arguments
+            checked(cls, {k: v for k, v in given.items() if k != "frame"}, "", supplied=["frame"])
+            constructor(self, *args, **kwargs)
+
+        if "__init__" in vars(cls):
+            cls.__init__ = checking  # type: ignore[method-assign]
+
     def __init__(self, dim: int, frame: Frame | None) -> None:
         super().__init__()
         self.frame = frame or Frame.of("periodic", [61] * dim)
+        if not (isinstance(self.frame, Frame) and self.frame.dim == dim):
+            raise UserError(
+                f"frame={frame} does not fit dim={dim}. "
+                'Give both, as in dim=2, frame=Frame.of("periodic", (64, 64)).'
+            )
 
     def frame_of(self, x: Tensor, frame: Frame | None) -> Frame:
         if x.ndim != self.frame.dim + 2:
@@ -85,7 +108,7 @@ class SpectralConv(nn.Module):
         z = transform.analysis(stored(v))
         a, b = z.unbind(1)
         iz = torch.stack([-b, a], dim=1)
-        mixed = z.flatten(1, 2).bmm(self.real).baddbmm_(iz.flatten(1, 2), self.imaginary)
+        mixed = z.flatten(1, 2).bmm(self.real).baddbmm(iz.flatten(1, 2), self.imaginary)
         plus = None if plus is None else stored(plus)
         return shown(transform.synthesis(mixed.unflatten(1, (2, -1)), plus))
 
@@ -138,17 +161,13 @@ class Coordinates(nn.Module):
         require_grid(frame)
         channels = [x]
         for i in self.axes:
-            column = _positions(frame.axes[i], x.dtype, x.device).view(
-                -1, *[1] * (frame.dim - 1 - i)
-            )
+            column = constant(x, _positions, frame.axes[i]).view(-1, *[1] * (frame.dim - 1 - i))
             channels.append(column.expand(len(x), 1, *frame.shape))
         return torch.cat(channels, dim=1) if self.axes else x
 
 
-@lru_cache(maxsize=256)
-@torch.inference_mode(False)
-def _positions(axis: Axis, dtype: torch.dtype, device: torch.device) -> Tensor:
-    return torch.tensor(2 * axis.points() - 1, dtype=dtype, device=device)
+def _positions(axis: Axis) -> np.ndarray:
+    return 2 * axis.points() - 1
 
 
 class Conv(nn.Module):

@@ -89,7 +89,8 @@ class Checkpoint:
 
 def load_model(run_dir: Path | str) -> nn.Module:
     """A run's model, from raw input to raw output, on the CPU and in eval mode."""
-    checkpoint = Checkpoint.read(Run(run_dir).checkpoint_file)
+    path = Path(run_dir)
+    checkpoint = Checkpoint.read(path if path.is_file() else Run(path).checkpoint_file)
     if (progress := checkpoint.progress).step < progress.steps:
         warnings.warn(
             f"{run_dir} has trained for only {progress.step} of {progress.steps} steps.",

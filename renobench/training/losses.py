@@ -9,6 +9,7 @@ from torch import Tensor
 
 from renobench.aliasing import relative
 from renobench.frames import Frame, Space
+from renobench.frames.constants import constant
 
 
 @runtime_checkable
@@ -40,12 +41,16 @@ def _with_gradient(values: Tensor, frame: Frame) -> Tensor:
     parts = [coefficients]
     for dim, space in enumerate(frame.spaces, start=2):
         along = coefficients.movedim(dim, -1)
-        k = space.wavenumbers(along.shape[-1])
-        if space is Space.POLYNOMIAL:  # P′ₖ sums (2j + 1) Pⱼ over j = k − 1, k − 3, …
-            steps = k[:, None] - k
-            matrix = 2 * np.sqrt(np.outer(2 * k + 1, 2 * k + 1)) * (steps > 0) * (steps % 2)
-            derivative = along @ along.new_tensor(matrix)
-        else:
-            derivative = along * along.new_tensor((2 if space is Space.FOURIER else 1) * np.pi * k)
+        derivative = constant(along, _derivative, space, along.shape[-1])
+        derivative = along @ derivative if derivative.ndim == 2 else along * derivative
         parts.append(derivative.movedim(-1, dim))
     return torch.cat(parts, dim=1)
+
+
+def _derivative(space: Space, modes: int) -> np.ndarray:
+    """d/dx on the coefficients: a matrix for polynomials, and else a factor for each mode."""
+    k = space.wavenumbers(modes)
+    if space is not Space.POLYNOMIAL:
+        return (2 if space is Space.FOURIER else 1) * np.pi * k
+    steps = k[:, None] - k  # P′ₖ sums (2j + 1) Pⱼ over j = k − 1, k − 3, …
+    return 2 * np.sqrt(np.outer(2 * k + 1, 2 * k + 1)) * (steps > 0) * (steps % 2)

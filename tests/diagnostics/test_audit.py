@@ -352,3 +352,96 @@ def test_compiled_models_and_models_without_gradients():
     result = audit(Code(lambda x: x.detach().tanh()), inputs(), worst_case=True)
     assert (result.culprit, result.worst_case) == ("Code", None)
     assert "needs gradients" in result.conclusions()[1]
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        lambda x: 101325 + 0.1 * functional.gelu(x),
+        lambda x: 1e9 + x.relu(),
+        lambda x: x.square().sum((2, 3), keepdim=True).expand_as(x),
+        lambda x: 0 * x + (x.shape[-1] - 15),
+    ],
+)
+def test_a_fault_in_a_channel_that_hardly_varies_is_found(second):
+    result = audit(Code(lambda x: torch.cat([x, second(x)], 1)), inputs())
+    assert (result.equivalent, result.culprit) == (False, "Code")
+
+
+def in_bfloat16(x, conv):
+    with torch.autocast("cpu", torch.bfloat16):
+        return conv(x).to(x.dtype)
+
+
+def in_spectrum(x, weights):
+    return 300 + torch.fft.irfft2(torch.fft.rfft2(x) * weights[0], x.shape[2:])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Code(lambda x: (x + 101325) - 101325),
+        lambda: Code(in_bfloat16, mix()),
+        lambda: Code(in_spectrum, nn.ParameterList([torch.ones(1, dtype=torch.cfloat)])),
+    ],
+)
+def test_coarse_rounding_inside_a_model_is_lifted_by_float64(make):
+    assert audit(make(), inputs()).equivalent
+
+
+def test_autocast_around_an_audit_changes_nothing():
+    model, x = Code(lambda x, w: w(x.float()), mix()), inputs()
+    with torch.autocast("cpu", torch.bfloat16):
+        result, moved = audit(model, x), resample(x, 16)
+    assert result.eps == audit(model, x).eps
+    assert torch.equal(moved, resample(x, 16))
+
+
+@pytest.mark.parametrize("unit", [1e-24, 1e20])
+def test_the_unit_of_the_data_does_not_matter(unit):
+    x = inputs()
+    assert audit(nn.ReLU(), unit * x).eps == pytest.approx(audit(nn.ReLU(), x).eps, rel=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(128, 32), (16, 64)])
+def test_every_axis_of_a_rectangle_meets_both_parities(shape):
+    no_size = Code(lambda x: torch.fft.irfft2(torch.fft.rfft2(x)))
+    assert audit(no_size, torch.randn(2, 1, *shape)).equivalent is False
+
+
+def test_our_models_are_audited_and_wrapped_on_their_own_frame():
+    model, x = models.FNO(width=3, frame=Frame.of("nodes", (9, 9))), torch.randn(2, 1, 9, 9)
+    assert audit(model, x, [17]).frame == "9×9 nodes"
+    assert torch.equal(wrap(model, (9, 9))(x), model(x))
+
+
+def test_all_the_inputs_are_checked_and_may_be_any_array():
+    x = torch.cat([0 * inputs(), inputs()])
+    assert audit(nn.ReLU(), list(x.flip(0).numpy()[::-1]), {16, 17}).equivalent is False
+    x[-1, 0, 0, 0] = math.nan
+    with pytest.raises(UserError, match="inputs hold NaN"):
+        audit(nn.ReLU(), x)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"tolerance": t} for t in (math.nan, 0, None, [16, 17], 32)] + [{"resolutions": [(16, 16)]}],
+)
+def test_an_option_that_would_pass_any_model_is_refused(options):
+    with pytest.raises(UserError, match=next(iter(options))):
+        assert_representation_equivalent(nn.Tanh(), inputs(), **options)
+
+
+def test_a_model_may_read_torchs_older_switches_and_hold_sparse_buffers():
+    def careful(x):
+        with torch.backends.cudnn.flags(enabled=False):
+            return x + torch.backends.cuda.matmul.allow_tf32 * x.relu()
+
+    model = Code(careful)
+    model.register_buffer("links", torch.eye(3).to_sparse())
+    torch.set_float32_matmul_precision("high")
+    try:
+        assert audit(model, inputs()).equivalent
+        assert torch.get_float32_matmul_precision() == "high"
+    finally:
+        torch.set_float32_matmul_precision("highest")

@@ -21,6 +21,9 @@ def linear(): return nn.Conv2d(1, 1, 1)
 def bent(): return nn.Sequential(nn.Conv2d(1, 2, 1), nn.Tanh())
 def last(): return nn.Linear(1, 2)
 def broken(): return nn.Conv2d(7, 1, 1)
+def quits(): raise SystemExit(0)
+class Leaves(nn.Module):
+    def forward(self, x): raise SystemExit(0)
 class Noisy(nn.Module):
     def forward(self, x): return nn.functional.dropout(x)
 """
@@ -40,6 +43,8 @@ def bent():
         ("module=mine.py:bent tolerance=0.9", 0, "Equivalent"),
         ("module=mine.py:Noisy tolerance=1e-5", 2, "random"),
         ("module=mine.py:broken tolerance=1e-5", 2, "fails on the inputs"),
+        ("module=mine.py:quits tolerance=1e-5", 2, "SystemExit"),
+        ("module=mine.py:Leaves tolerance=1e-5", 2, "SystemExit"),
         ("module=mine.py:missing", 2, "Cannot build"),
         ("module=other.py:bent", 2, "no file other.py"),
         ("module=mine.py", 2, "my_model.py:build"),

@@ -114,3 +114,21 @@ def test_normalisation_is_per_channel_and_survives_a_large_offset():
 def test_a_deep_stack_starts_with_a_signal_of_usable_size(kind):
     model = kind(dim=1, depth=64, max_wavenumber=16, activation="relu")
     assert 1e-4 < model(bandlimited((64,), 4, batch=8, dtype=torch.float32)).std(0).mean() < 10
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"max_wavenumber": (4, 4)}, {"width": 0}, {"frame": (9, 9)}, {"frame": periodic(9, 9, 9)}],
+)
+def test_wrong_arguments_are_named_in_python_too(arguments):
+    with pytest.raises(UserError, match=next(iter(arguments))):
+        models.BFNO(**arguments)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_model_trains_under_autocast(name):
+    model, x = built(name, periodic(9, 9)).float(), torch.randn(2, 1, 9, 9)
+    with torch.autocast("cpu", torch.bfloat16):
+        y = model(x)
+    y.sum().backward()
+    assert (y - model(x)).norm() < 0.1 * y.norm()

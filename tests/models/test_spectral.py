@@ -8,7 +8,7 @@ from helpers import bandlimited, close, periodic
 from renobench import resample
 from renobench.aliasing import aliasing_error
 from renobench.frames import modes
-from renobench.models import FNO, SpectralConv
+from renobench.models import FNO, AliasFreeFNO, SpectralConv
 
 CASES = [
     ((9,), (3,)),
@@ -114,9 +114,18 @@ def test_the_tuned_path_has_second_and_forward_derivatives():
         assert (a - b).norm() <= 1e-3 * b.norm()
 
 
-def test_matrices_cached_in_inference_mode_still_train():
-    model, x = FNO(dim=1, width=2), torch.randn(1, 1, 37)
-    with torch.inference_mode():
-        model(resample(x, 41))
-    model(resample(x.requires_grad_(), 41)).sum().backward()
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("n", "first_call"),
+    [
+        (37, lambda model, x: torch.inference_mode()(model)(x)),
+        (38, lambda model, x: torch.func.hessian(lambda v: model(v).sum())(x)),
+        (39, lambda model, x: torch.export.export(model, (x,))),
+    ],
+)
+def test_matrices_that_were_cached_in_any_mode_still_train(n, first_call):
+    model, x = AliasFreeFNO(dim=1, width=2, bandlimit=n - 20), torch.randn(1, 1, n)
+    first_call(model, x)
+    torch.func.hessian(lambda v: model(v).sum())(x)
+    model(x.requires_grad_()).sum().backward()
     assert np.isfinite(x.grad.numpy()).all()

@@ -66,7 +66,7 @@ def gradient(model, batch, cure, scale=None, seed=0):
 
 
 def test_pieces_give_the_gradient_of_the_whole_batch(monkeypatch):
-    monkeypatch.setitem(samples._CHUNK_POINTS, "cpu", 200)
+    monkeypatch.setattr(samples, "_CPU_POINTS", 200)
     model, batch = FNO(width=3).double(), [bandlimited((9, 9), 4, batch=7) for _ in range(2)]
     for cure in (Cure(), Cure(penalty=2)):
         close(gradient(model, batch, cure, scale=1), gradient(model, batch, cure))

@@ -1,0 +1,37 @@
+"""Tensors that depend on sizes alone, and so are made once and kept."""
+
+from collections.abc import Callable, Hashable
+from functools import lru_cache, wraps
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+
+T = TypeVar("T")
+
+
+def kept(make: Callable[..., T]) -> Callable[..., T]:
+    """Cache what `make` returns. Its tensors are plain ones, whatever mode torch is in.
+
+    One that was made under inference mode, torch.func or torch.export would break later calls.
+    """
+
+    @lru_cache(maxsize=512)
+    @wraps(make)
+    def plain(*arguments: Hashable) -> T:
+        with torch.inference_mode(False), torch._C._DisableFuncTorch(), _disable_current_modes():
+            return make(*arguments)
+
+    return plain
+
+
+def constant(like: Tensor, make: Callable[..., np.ndarray], *arguments: Hashable) -> Tensor:
+    """`make(*arguments)`, kept with the type and on the device of `like`."""
+    return _constant(make, arguments, like.dtype, like.device)
+
+
+@kept
+def _constant(make: Callable[..., np.ndarray], arguments: Any, dtype: Any, device: Any) -> Tensor:
+    return torch.tensor(make(*arguments), dtype=dtype, device=device)
