@@ -6,12 +6,27 @@ from pathlib import Path
 from renobench.cli.compose import Composer
 from renobench.cli.overrides import is_training_word, key_of, mismatches, require_known_keys
 from renobench.cli.plan import Plan, name_of
+from renobench.cli.usage import COMMANDS
 from renobench.errors import UserError
 from renobench.runs import find_runs
 from renobench.terminal import say, shown_path
 
+# The keys that only some commands take. Any other would silently ignore them.
+_TAKERS = {
+    "runs": ("eval-resolution", "audit", "report"),
+    "resume": ("train", "run"),
+    "module": ("audit",),
+    "weights": ("audit",),
+    "eval": ("generate", "train", "run", "eval-resolution", "audit"),
+}
+
 
 def dispatch(command: str, composer: Composer, words: Sequence[str], multirun: bool) -> int:
+    for word in words:
+        key = key_of(word)
+        takers = _TAKERS.get(key.partition(".")[0], COMMANDS)
+        if command not in takers and word != f"{key}=null":
+            raise UserError(f"{command} takes no {key}. That is for: {', '.join(takers)}.")
     resuming = any(key_of(word) == "resume" for word in words)
     stored = resuming or command in ("eval-resolution", "audit", "report")
     plan = Plan.of(composer, words, multirun, stored)

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from renobench.cli.overrides import key_of, parsed
+from renobench.cli.overrides import key_of, parsed, with_absolute_path
 from renobench.cli.usage import CONF, GROUPS
 from renobench.errors import UserError
 from renobench.jobs import Settings
@@ -103,7 +103,7 @@ class Composer:
             if group in settings:
                 name = config.hydra.runtime.choices.get(group)
                 settings[group] = {"name": name} | settings[group] | {"name": name}
-        return _with_absolute_paths(settings)
+        return with_absolute_path("", settings)
 
     def show(self, words: Sequence[str], part: str | None, resolve: bool) -> None:
         with self._explained(words):
@@ -127,6 +127,8 @@ class Composer:
             known = self.hydra.config_loader.get_group_options(group)
             if any(Path(path, group, f"{name}.yml").exists() for path in self.import_paths):
                 raise UserError(f"Hydra reads only .yaml files. Rename {name}.yml.") from error
+            if group == "data" and Path(name).is_file():
+                raise UserError(f"To read a file, write data=file data.path={name}.") from error
             raise UserError(
                 f"Unknown {group or 'config'} {name!r}. {suggestion(name, known)}"
             ) from error
@@ -158,6 +160,8 @@ class Composer:
         ]
         same_end = [k for k in keys if k.endswith(f".{key.rpartition('.')[2]}")]
         siblings = [k for k in keys if k.rpartition(".")[0] == key.rpartition(".")[0]]
+        if key == "data.path":
+            return "This data is generated, and has no path. To read a file, add data=file."
         if same_end and "." not in key:
             return f"Unknown key {key}. Did you mean {' or '.join(same_end)}?"
         return f"Unknown key {key}. {suggestion(key, siblings or keys)}"
@@ -173,23 +177,3 @@ def _require_no_clash(folder: Path) -> None:
             raise UserError(
                 f"{own} clashes with renobench's own {packaged.relative_to(CONF)}. Rename it."
             )
-
-
-def _with_absolute_paths(settings: Settings) -> Settings:
-    """A job may run from another folder, and a run is used long after it was made."""
-
-    def absolute(path: Any) -> Any:
-        if isinstance(path, list):
-            return list(map(absolute, path))
-        return str(Path(path).expanduser().resolve()) if isinstance(path, str) else path
-
-    def changed(section: Mapping[str, Any], keys: Sequence[str]) -> Settings:
-        return {key: absolute(value) if key in keys else value for key, value in section.items()}
-
-    settings = changed(settings, ["runs", "resume", "weights"])
-    settings["paths"] = changed(settings["paths"], ["data", "outputs"])
-    for group in ("data", "eval"):
-        settings[group] = changed(
-            settings[group], ["path", "target_path", "test_path", "test_target_path"]
-        )
-    return settings

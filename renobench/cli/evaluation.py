@@ -12,7 +12,7 @@ from renobench.jobs import Job, Settings
 from renobench.report.aliasing import verdict_tables, write_figure
 from renobench.results import read_rows, write_rows
 from renobench.runs import Run
-from renobench.stages.evaluate import evaluation_of
+from renobench.stages.evaluate import evaluation_of, is_current
 from renobench.storage import require_own
 from renobench.terminal import say, shown_path
 
@@ -40,7 +40,7 @@ def eval_resolution(plan: Plan) -> int:
     due = [
         (job, settings)
         for job, settings in zip(jobs, wanted, strict=True)
-        if not (job.status()["state"] == "finished" and job.settings == settings)
+        if not _is_done(job, settings)
     ]
     for job, settings in due:
         job.require_free()
@@ -65,3 +65,9 @@ def eval_resolution(plan: Plan) -> int:
     for failure in failures:
         say(f"Failed: {failure}", style="red")
     return FAILED if failures else 0
+
+
+def _is_done(job: Job, settings: Settings) -> bool:
+    if job.status()["state"] != "finished" or job.settings != settings:
+        return False
+    return is_current(Run(settings["runs"]), settings, read_rows(job.folder / "rows.csv"))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
@@ -16,7 +17,8 @@ from renobench.options import suggestion
 from renobench.runs import FREE_KEYS, TRAINING_KEYS, as_read, flattened
 
 MAX_JOBS = 10_000
-_PATH_KEY = re.compile(r"runs|resume|module|weights|paths\.\w+|.*path|hydra\.(run|sweep)\.dir")
+_FILE_KEY = re.compile(r"runs|resume|weights|paths\.\w+|(data|eval)\.(test_)?(target_)?path")
+_PATH_KEY = re.compile(rf"{_FILE_KEY.pattern}|module|.*path|hydra\.(run|sweep)\.dir")
 _PARSER = OverridesParser.create()
 
 
@@ -24,6 +26,8 @@ def parsed(word: str) -> Override:
     try:
         return _PARSER.parse_override(word)
     except HydraException:
+        if "=" not in word and Path(word).is_dir():
+            raise UserError(f"{word} is a folder. Name it with runs={word} or resume=.") from None
         raise UserError(
             f"Cannot read {word!r}. Write key=value, with a list as key=[1,2] and no spaces."
         ) from None
@@ -44,6 +48,21 @@ def with_quoted_paths(words: Iterable[str], sweeping: bool) -> list[str]:
             word = f"{key}=" + ",".join(QuotedString(p, Quote.single).with_quotes() for p in paths)
         result.append(word)
     return result
+
+
+def with_absolute_path(key: str, value: Any) -> Any:
+    """A job may run from another folder, and a run is used long after it was made.
+
+    A link to a file keeps its own name, from which the readers tell its format.
+    """
+    if isinstance(value, dict):
+        return {k: with_absolute_path(f"{key}.{k}".lstrip("."), v) for k, v in value.items()}
+    if isinstance(value, list):
+        return [with_absolute_path(key, item) for item in value]
+    if not (isinstance(value, str) and _FILE_KEY.fullmatch(key)):
+        return value
+    path = Path(value).expanduser()
+    return str(path.parent.resolve() / path.name if path.is_file() else path.resolve())
 
 
 def expanded(words: Sequence[str]) -> list[list[str]]:
@@ -84,7 +103,7 @@ def mismatches(settings: Settings, words: Iterable[str]) -> list[str]:
         key, override = key_of(word), parsed(word)
         stored = flat.get(f"{key}.name" if key in GROUPS else key)
         values = override.sweep_iterator() if override.is_sweep_override() else [override.value()]
-        wanted = [_plain(value) for value in values]
+        wanted = [with_absolute_path(key, _plain(value)) for value in values]
         if as_read(stored) not in as_read(wanted):
             found.append(f"{key} is {stored}, not {' or '.join(map(str, wanted))}")
     return found

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from renobench.cli.plan import Plan, job_names
+from renobench.data.source import Source, require_unchanged
 from renobench.errors import UserError
 from renobench.jobs import Settings
+from renobench.options import build
 from renobench.runs import Run, differences, find_runs, training_settings
+from renobench.stages.evaluate import evaluation_of, is_current
 
 
 def new_run(plan: Plan, settings: Settings) -> Run:
@@ -68,5 +71,11 @@ def is_due(run: Run, settings: Settings) -> bool:
     run.require_free()
     if not (run.status()["state"] == "finished" and run.is_trained()):
         return True
-    same = all(run.settings[key] == settings[key] for key in ("command", "eval", "tolerance"))
-    return settings["command"] == "run" and not (same and run.aliasing_file.exists())
+    data, cache = settings["data"], Path(settings["paths"]["data"])
+    if identity := build(Source, data, "data").identity_now(cache):
+        require_unchanged(data.get("path", data["name"]), identity, run.metrics()["data"])
+    if settings["command"] != "run":
+        return False
+    same = run.settings["command"] == "run" and run.settings["tolerance"] == settings["tolerance"]
+    same &= evaluation_of(run.settings) == evaluation_of(settings)
+    return not (same and is_current(run, settings, run.rows()))

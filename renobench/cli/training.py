@@ -69,8 +69,6 @@ def _settings(command: str, plan: Plan, words: list[str]) -> tuple[Settings, Run
     """One job's settings, and the run that it continues if it has `resume`."""
     resuming = any(key_of(word) == "resume" and word != "resume=null" for word in words)
     composed = plan.composer.settings([w for w in words if not (resuming and is_training_word(w))])
-    for key in filter(composed.get, ("runs", "module", "weights")):
-        raise UserError(f"{command} takes no {key}. To continue a run, use resume=DIR.")
     settings = {"command": command} | {k: composed[k] for k in _STORED_KEYS if k in composed}
     if not composed["resume"]:
         return settings, None
@@ -93,6 +91,7 @@ def _settings(command: str, plan: Plan, words: list[str]) -> tuple[Settings, Run
 def _check(plan: Plan, jobs: list[Settings]) -> None:
     """Refuse a bad config before anything is launched."""
     seen = set()
+    test_counts: dict[str, int | None] = {}
     for settings in jobs:
         if (key := repr(settings | {"seed": None})) in seen:
             continue
@@ -101,6 +100,12 @@ def _check(plan: Plan, jobs: list[Settings]) -> None:
         recipe = Recipe(settings)
         recipe.source.require_room(Path(settings["paths"]["data"]))
         layout = recipe.check()
+        count, rest = recipe.source.test_count(), repr(settings["data"] | {"n_train": None})
+        if (other := test_counts.setdefault(rest, count)) != count:
+            raise UserError(
+                f"These values of data.n_train leave {other} and {count} samples for tests, so "
+                "their errors would not compare. Add a data.n_test that all of them leave."
+            )
         evaluation = evaluation_of(settings)
         if settings["command"] == "run":
             evaluation.frames(layout.frame)

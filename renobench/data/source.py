@@ -34,7 +34,7 @@ class Dataset:
     path: Path
     train: Split
     test: Split | None  # On the training frame. None where the task has no test set.
-    truths: tuple[Split, ...] = ()  # Test pairs that are known on other frames.
+    truths: tuple[Split, ...] = ()  # Test pairs on their own frames, the coarsest first.
     exact: bool = False  # Whether the training frame holds the true functions whole.
 
     @property
@@ -43,28 +43,23 @@ class Dataset:
         return self.train if self.test is None else self.test
 
     def require_identity(self, trained_on: str) -> None:
-        if self.identity != trained_on:
-            raise UserError(
-                f"The data in {self.path} has changed since the run was trained on it. "
-                "Restore the file, or train a new run."
-            )
+        require_unchanged(self.path, self.identity, trained_on)
 
     def truth_for(self, frame: Frame) -> Split | None:
-        """The test pairs from which the truth on `frame` follows, if it is known."""
-        on_frame = (split for split in self._known() if split.frame == frame)
-        return next(on_frame, None) or self._finest(frame)
+        """The test pairs from which the truth on `frame` follows: the nearest that are known."""
+        enough = self._enough_for(frame)
+        return next(
+            (split for split in enough if split.frame == frame), enough[0] if enough else None
+        )
 
     def finer_than(self, frame: Frame) -> Split | None:
         """The finest test pairs, if they are known on more points than `frame` has."""
-        finest = self._finest(frame)
+        finest = max(self._enough_for(frame), key=lambda split: split.frame.shape, default=None)
         return finest if finest and finest.frame.shape != frame.shape else None
 
-    def _known(self) -> list[Split]:
-        return [] if self.test is None else [self.test, *self.truths]
-
-    def _finest(self, frame: Frame) -> Split | None:
-        enough = [s for s in self._known() if all(map(operator.ge, s.frame.shape, frame.shape))]
-        return max(enough, key=lambda split: split.frame.shape, default=None)
+    def _enough_for(self, frame: Frame) -> list[Split]:
+        known = [] if self.test is None else [*self.truths, self.test]
+        return [split for split in known if all(map(operator.ge, split.frame.shape, frame.shape))]
 
 
 class Source(ABC):
@@ -78,8 +73,24 @@ class Source(ABC):
     def open(self, cache: Path, device: torch.device) -> Dataset:
         """The data set, as float32 on the CPU. What is missing is made on `device`, in `cache`."""
 
+    def identity_now(self, cache: Path) -> str | None:
+        """The identity of data that can change while its settings stay, as that in files can."""
+        return None
+
+    def test_count(self) -> int | None:
+        """The number of test samples, where it may depend on the number of training samples."""
+        return None
+
     def require_room(self, cache: Path) -> None:  # noqa: B027
         """Refuse a data set that cannot be made on this machine."""
+
+
+def require_unchanged(path: Path | str, identity: str, trained_on: str) -> None:
+    if identity != trained_on:
+        raise UserError(
+            f"The data in {path} has changed since the run was trained on it. "
+            "Restore the file, or train a new run."
+        )
 
 
 def identity_of(name: str, facts: Any) -> str:

@@ -56,7 +56,7 @@ def on_shared_resolutions(rows: Sequence[Row]) -> list[Row]:
 
 
 def tolerance_note(rows: Sequence[Row]) -> str:
-    return f"Equivalent: ε is within {rows[0].tolerance:g} on every other grid that spans."
+    return f"Equivalent: ε ≤ {rows[0].tolerance:g} of the output's variation on each spanning grid."
 
 
 def largest_eps(rows: Iterable[Row]) -> float | None:
@@ -104,8 +104,11 @@ def verdict_tables(rows: Sequence[Row]) -> list[Table]:
                 error = Run(own[0].run).metrics().get("test_error")
             cells = scientific(largest_eps(own)), scientific(on_training_grid(own, "shift_error"))
             table.rows.append([label, percent(error), *cells, outcome.word])
-            if outcome.equivalent is None:
-                hint = "; eval.frame=nodes does" * ("open_nodes" in own[0].frame)
+            is_surprise = not outcome.equivalent and (largest_eps(own) or 0) <= own[0].tolerance
+            if outcome.equivalent is None or is_surprise:
+                hint = "; eval.frame=nodes does" * (
+                    outcome.equivalent is None and "open_nodes" in own[0].frame
+                )
                 table.notes.append(f"{label}: {outcome.reason}{hint}")
             unmeasured = [row for row in own if row.reason]
             for reason, failed in grouped(unmeasured, lambda row: row.reason).items():

@@ -151,7 +151,9 @@ def error_against_eps(groups: Sequence[Group]) -> Figure:
         tolerance = next(r.own_rows[0].tolerance for r in same[0].finished if r.own_rows)
         ax.set_xscale("symlog", linthresh=1e-7, linscale=0.5)
         ax.set_xlim(-4e-8, max(3 * ax.dataLim.x1, 1))
-        ax.axvspan(-4e-8, tolerance, color="#009E73", alpha=0.08, linewidth=0, label="equivalent")
+        ax.axvspan(
+            -4e-8, tolerance, color="#009E73", alpha=0.08, linewidth=0, label="within tolerance"
+        )
         ax.set(xlabel="largest ε on spanning frames", ylabel=_ERRORS[same[0].error_name])
         log_axis(ax)
     legend(figure, [ax for ax, _ in sets])

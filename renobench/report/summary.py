@@ -30,7 +30,8 @@ class Record:
     settings: dict[str, Any] = field(default_factory=dict)  # empty if they cannot be read
     metrics: dict[str, Any] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)
-    own_rows: list[Row] = field(default_factory=list)  # those that its group compares
+    own_rows: list[Row] = field(default_factory=list)  # on its own data, and one kind of frame
+    shared_rows: list[Row] = field(default_factory=list)  # of those, what all its rivals have too
 
     @classmethod
     def read(cls, run: Run, tolerance: float | None = None) -> "Record":
@@ -55,7 +56,7 @@ class Record:
 MEASURES: dict[str, Callable[[Record], float | None]] = {
     "test_error": lambda record: record.metrics.get("test_error"),
     "train_error": lambda record: record.metrics.get("train_error"),
-    "largest_eps": lambda record: largest_eps(record.own_rows),
+    "largest_eps": lambda record: largest_eps(record.shared_rows),
     "shift_error": lambda record: on_training_grid(record.own_rows, "shift_error"),
     "parameters": lambda record: record.metrics.get("parameters"),
     "train_seconds": lambda record: record.metrics.get("train_seconds"),
@@ -77,17 +78,6 @@ class Group:
     varied: dict[str, Any]  # this group's value of each setting that varies in the sweep
     identity: str | None  # of its data, once a run has finished
     swept: Sequence[str] = ()  # the settings that vary even within one model
-
-    def __post_init__(self) -> None:
-        """Pick the frames that its seeds are compared on: of one kind, and measured for all."""
-        rows = [row for record in self.finished for row in record.rows if row.data == self.identity]
-        kinds = [row.frame for row in rows]
-        if kinds:
-            kind = self.finished[0].metrics["frame"]
-            own = [row for row in rows if row.frame == (kind if kind in kinds else kinds[0])]
-            by_run = grouped(on_shared_resolutions(own), lambda row: row.run)
-            for record in self.finished:
-                record.own_rows = by_run.get(str(record.run.folder), [])
 
     @cached_property
     def finished(self) -> list[Record]:
@@ -177,7 +167,23 @@ def groups_of(records: Sequence[Record]) -> list[Group]:
     swept = [k for k in keys if any(len({repr(g.varied[k]) for g in same}) > 1 for same in rivals)]
     for group in groups:
         group.swept = swept
+    for on_one_set in grouped(groups, lambda group: group.identity).values():
+        _choose_rows([record for group in on_one_set for record in group.finished])
     return sorted(groups, key=_order)
+
+
+def _choose_rows(rivals: Sequence[Record]) -> None:
+    """Pick the frames on which runs on one data set are compared: of one kind, and had by all."""
+    rows = [row for record in rivals for row in record.rows if row.data == record.metrics["data"]]
+    if kinds := [row.frame for row in rows]:
+        kind = rivals[0].metrics["frame"]
+        rows = [row for row in rows if row.frame == (kind if kind in kinds else kinds[0])]
+    own, shared = (
+        grouped(some, lambda row: row.run) for some in (rows, on_shared_resolutions(rows))
+    )
+    for record in rivals:
+        name = str(record.run.folder)
+        record.own_rows, record.shared_rows = own.get(name, []), shared.get(name, [])
 
 
 def _without_seed(record: Record) -> str:

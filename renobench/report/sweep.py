@@ -10,7 +10,13 @@ from matplotlib.figure import Figure
 
 from renobench import storage
 from renobench.report import comparisons
-from renobench.report.aliasing import aliasing_figure, grouped, paper_figure, tolerance_note
+from renobench.report.aliasing import (
+    aliasing_figure,
+    grouped,
+    paper_figure,
+    tolerance_note,
+    verdict_tables,
+)
 from renobench.report.page import images_in, page
 from renobench.report.style import save
 from renobench.report.summary import MEASURES, Group, Record, groups_of
@@ -38,6 +44,9 @@ def write_report(runs: Sequence[Run], root: Path, folder: Path, tolerance: float
     records = [Record.read(run, tolerance) for run in runs]
     groups = groups_of(records)
     tables = [_table(same) for same in grouped(groups, lambda g: g.data()).values()]
+    tables += verdict_tables(
+        [row for r in records for row in r.rows if row.data != r.metrics["data"]]
+    )
     states = Counter(record.state for record in records)
     summary = f"{len(records)} run{'s' * (len(records) != 1)}: "
     summary += ", ".join(f"{count} {state}" for state, count in states.most_common())
@@ -105,6 +114,13 @@ def _table(groups: Sequence[Group]) -> Table:
     if judged := [r.own_rows[0] for g in groups for r in g.finished if r.own_rows]:
         table.title += f" ({', '.join(sorted({row.frame for row in judged}))} frame)"
         table.notes.append(tolerance_note(judged))
+        runs = [record for group in groups for record in group.finished]
+        if any(record.shared_rows != record.own_rows for record in runs):
+            sizes = sorted({row.resolution for record in runs for row in record.shared_rows})
+            table.notes.append(
+                f"The largest ε is over the resolutions that all runs have: {sizes}. "
+                "The verdict is over all that each has."
+            )
         for group in groups:
             if 0 < (count := sum(bool(r.own_rows) for r in group.finished)) < len(group.finished):
                 table.notes.append(
@@ -162,6 +178,8 @@ def _write_tidy(folder: Path, records: Sequence[Record], groups: Sequence[Group]
     )
     if rows := [row for record in records for row in record.rows]:
         write_rows(folder / "aliasing.csv", rows)
+    else:
+        (folder / "aliasing.csv").unlink(missing_ok=True)
 
 
 def _figures(groups: Sequence[Group]) -> Iterator[tuple[str, str, Figure]]:

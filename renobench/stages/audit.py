@@ -69,4 +69,5 @@ def store_audit(result: Audit, folder: Path) -> None:
     if result.spectra:
         draw_spectra(folder / "spectra.png", result)
     if result.worst_case:
-        np.save(folder / "worst_case.npy", result.worst_case.input.numpy())
+        with storage.atomic(folder / "worst_case.npy") as temporary, temporary.open("wb") as file:
+            np.save(file, result.worst_case.input.numpy())

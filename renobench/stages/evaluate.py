@@ -1,19 +1,21 @@
 """Measure a trained run across resolutions and frames."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
 from renobench.aliasing import is_wrapped
-from renobench.data.source import Dataset
+from renobench.data.source import Dataset, Source
 from renobench.errors import UserError
 from renobench.frames import Frame
 from renobench.jobs import Settings
 from renobench.limits import require_grid_room
 from renobench.measures import default_resolutions, mean_error, measure, target_aliasing
-from renobench.options import Count, fill
+from renobench.options import Count, build, fill
 from renobench.results import TOLERANCE, Measures, Row, finite
 from renobench.runs import Run, label_of
 from renobench.stages.generate import open_data
@@ -27,6 +29,7 @@ class Evaluation:
     resolutions: list[Count] | Count | None = None  # By default, about 16 around the training one.
     frame: str | list[str] | None = None  # By default, the training frame's kind.
     test_path: str | None = None  # A further test file for a run that was trained on a file.
+    test_target_path: str | None = None  # Its targets, if the run had them in a file of their own.
 
     @property
     def sizes(self) -> list[int] | None:
@@ -36,7 +39,13 @@ class Evaluation:
         """The settings of the data to test on."""
         if self.test_path and "test_path" not in trained_on:
             raise UserError("eval.test_path is for runs that are trained on a file. Leave it out.")
-        return trained_on | {"test_path": self.test_path} if self.test_path else trained_on
+        if not self.test_path:
+            return trained_on
+        if not trained_on.get("target_path"):
+            return trained_on | {"test_path": self.test_path}
+        if not self.test_target_path:
+            raise UserError("This run's targets have their own file. Add eval.test_target_path.")
+        return trained_on | {"test_path": self.test_path, "test_target_path": self.test_target_path}
 
     def frames(
         self, training: Frame, known: list[Frame] | None = None, channels: int = 1
@@ -65,12 +74,32 @@ def open_run(run: Run, settings: Settings, device: torch.device) -> tuple[nn.Mod
     checkpoint = Checkpoint.read(run.checkpoint_file)
     stored = Path(checkpoint.settings["paths"]["data"])
     cache = stored if (stored / f"{checkpoint.data}.h5").exists() else settings["paths"]["data"]
-    where = {"data": checkpoint.settings["data"], "paths": {"data": cache}}
+    where = {"data": _found_again(checkpoint.settings["data"], run), "paths": {"data": cache}}
     dataset = open_data(where, device)
     dataset.require_identity(checkpoint.data)
     if (tested_on := evaluation_of(settings).data(where["data"])) != where["data"]:
         dataset = open_data(where | {"data": tested_on}, device)
     return checkpoint.trained_model().to(device), dataset
+
+
+def _found_again(data: Settings, run: Run) -> Settings:
+    """Data settings whose files follow a project that has moved. Their hash is checked later."""
+
+    def found(stored: Any) -> Any:
+        if not isinstance(stored, str):
+            return stored and list(map(found, stored))
+        parts, roots = Path(stored).parts, [Path.cwd(), *run.folder.parents]
+        places = (root.joinpath(*parts[start:]) for start in range(len(parts)) for root in roots)
+        return str(next(filter(Path.exists, places), stored))
+
+    return data | {key: found(value) for key, value in data.items() if key.endswith("path")}
+
+
+def is_current(run: Run, settings: Settings, rows: Sequence[Row]) -> bool:
+    """Whether some of the `rows` come from the test data of `settings` as it is now."""
+    data = evaluation_of(settings).data(_found_again(run.settings["data"], run))
+    identity = build(Source, data, "data").identity_now(Path(settings["paths"]["data"]))
+    return any(identity in (None, row.data) for row in rows)
 
 
 def evaluate(run: Run, settings: Settings, device: torch.device) -> list[Row]:

@@ -272,6 +272,79 @@ def test_a_run_on_files_from_training_to_further_tests(cli):
     assert "has changed since" in cli("eval-resolution runs=run", code=2)
 
 
+def test_a_test_file_gives_its_test_arrays_and_is_checked_like_the_first():
+    def arrays(n):
+        x, y = (resample(a[:, None], n)[:, 0].numpy() for a in (X, Y))
+        return {"x_train": x[:7], "y_train": y[:7], "x_test": x[7:], "y_test": y[7:]}
+
+    names = {"input": "x_train", "target": "y_train", "frame": "periodic"}
+    hdf5("a.h5", arrays(8)), hdf5("b.h5", arrays(16)), hdf5("c.h5", arrays(16))
+    assert_holds(
+        opened(File, "a.h5", test_path="b.h5", **names), X[:, None], Y[:, None], "periodic"
+    )
+    with pytest.raises(UserError, match="Two files"):
+        opened(File, "a.h5", test_path=["b.h5", "c.h5"], **names)
+    hdf5("d.h5", {k: np.pad(a, [(0, 0), (0, 1), (0, 1)], "wrap") for k, a in arrays(16).items()})
+    with pytest.raises(UserError, match=r"d\.h5.*repeats the first"):
+        opened(File, "a.h5", test_path="d.h5", **names)
+
+
+def test_the_truth_on_a_grid_comes_from_the_nearest_test_file():
+    paths = [hdf5(f"{n}.h5", {k: random((3, n)) for k in "xy"}) for n in (32, 8, 16)]
+    train = hdf5("d.h5", {"x": X[:, 0], "y": Y[:, 0]})
+    data = opened(File, train, test_path=paths, frame="periodic")
+    sources = [data.truth_for(data.train.frame.at(n)).frame.resolution for n in (7, 8, 9, 17)]
+    assert sources == [8, 8, 16, 32]
+
+
+def test_netcdf_values_are_unpacked_and_missing_ones_refused():
+    packed = np.round(1000 * Y).astype("i2")
+    for name, fill in (("whole.nc", -32767), ("holed.nc", packed[4, 0, 0])):
+        with h5py.File(hdf5(name, {"x": X, "y": packed}), "a") as file:
+            file["y"].attrs.update(scale_factor=[0.5], add_offset=280.0, _FillValue=[fill])
+    data = opened(File, "whole.nc", frame="nodes")
+    assert_holds(data, X[:, None], 280 + 0.5 * packed[:, None], "nodes")
+    with pytest.raises(UserError, match="missing"):
+        opened(File, "holed.nc", frame="nodes")
+
+
+def test_no_job_is_skipped_after_its_file_has_changed(cli):
+    line = f"run data=file data.path=d.npz data.frame=periodic {QUICK} eval.resolutions=[9]"
+    test = "eval-resolution runs=run eval.test_path=t.npz eval.resolutions=[8] hydra.run.dir=more"
+    np.savez("d.npz", x=X, y=Y), np.savez("t.npz", x=X, y=Y)
+    assert "Testing on samples 8 to 9 of d.npz" in cli(f"{line} hydra.run.dir=run")
+    assert "Skipping" in cli(f"{line} resume=run")
+    cli(test)
+    [before] = rows_of("more/aliasing.csv")
+    assert "Skipping" in cli(test)
+    assert "t.npz" in cli("report runs=run")
+    np.savez("t.npz", x=X, y=X)
+    cli(test)
+    assert rows_of("more/aliasing.csv")[0]["test_error"] != before["test_error"]
+    np.savez("d.npz", x=X, y=X)
+    assert "has changed since" in cli(f"{line} hydra.run.dir=run", 2)
+
+
+def test_a_run_on_linked_files_survives_a_move_of_its_project(cli):
+    Path("old/sets").mkdir(parents=True)
+    np.save("blob.npy", X), np.save("old/sets/y.npy", Y), np.save("u.npy", X), np.save("v.npy", X)
+    Path("old/sets/x.npy").symlink_to(Path("blob.npy").rename("77ab").absolute())
+    files = "data.path=old/sets/x.npy data.target_path=old/sets/y.npy"
+    cli(f"train data=file {files} data.frame=periodic {QUICK} hydra.run.dir=old/outputs/run")
+    Path("old").rename("new")
+    cli("eval-resolution runs=new eval.resolutions=[8] hydra.run.dir=e")
+    error = json_of("new/outputs/run/metrics.json")["test_error"]
+    assert float(rows_of("e/aliasing.csv")[0]["test_error"]) == pytest.approx(error)
+    further = "eval-resolution runs=new eval.resolutions=[8] eval.test_path=u.npy"
+    assert "eval.test_target_path" in cli(further, 2)
+    cli(f"{further} eval.test_target_path=v.npy")
+
+
+def test_a_sweep_over_the_training_samples_keeps_one_test_set(cli):
+    line = f"train -m data=file data.path={hdf5('d.h5', {'x': X, 'y': Y})} data.frame=periodic"
+    assert "leave 2 and 1 samples" in cli(f"{line} data.n_train=4,9", 2)
+
+
 def test_a_streamed_file_trains_to_the_same_bits(cli, monkeypatch):
     line = f"train data=file data.path={hdf5('d.h5', {'x': X, 'y': Y})} data.frame=periodic {QUICK}"
     cli(f"{line} trainer.batch_size=3 hydra.run.dir=resident")

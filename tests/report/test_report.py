@@ -1,6 +1,7 @@
 import statistics
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -147,3 +148,14 @@ def test_the_spellings_of_a_number_are_one_setting(cli):
     groups = groups_of([Record.read(run) for run in find_runs(Path("s"))])
     assert [(g.varied["model.beta"], len(g.finished)) for g in groups] == [(4, 4), (4.5, 1)]
     assert "4 runs" in cli("report runs=s model.beta=4")
+
+
+def test_models_are_compared_on_the_resolutions_that_all_have(cli):
+    cnn, _, fine = stored("a", model="cnn"), stored("b"), stored("c", error=0, model="sno")
+    for run in (cnn, fine):
+        run.add_rows([replace(run.rows()[1], resolution=99, eps_l2=0.7, eps_varying=0.7)])
+    assert "that all runs have: [9, 12]" in " ".join(cli("report runs=s").split())
+    groups = groups_of([Record.read(run) for run in find_runs(Path("s"))])
+    assert [g.spreads["largest_eps"].mean for g in groups] == [0.01, 0.01, 0]
+    assert {g.verdict for g in groups} == {"not equivalent"}
+    assert "takes no eval.resolutions" in cli("report runs=s eval.resolutions=[9]", 2)

@@ -14,6 +14,7 @@ import torch
 from renobench.errors import UserError, one_line
 
 _MAX_LISTED = 16
+_PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value"}
 # What it takes to rebuild a NumPy array of numbers, and no more.
 _NUMPY_PARTS: list[Any] = [np.ndarray, np.dtype, np.empty(0).__reduce__()[0]]
 _NUMPY_PARTS += [type(np.dtype(code)) for code in "?bhilBHILefd"]
@@ -44,7 +45,7 @@ class ArrayFile:
         except Exception as error:  # Each format's reader has errors of its own.
             raise UserError(
                 f"Cannot read {path}: it is damaged, or holds more than plain arrays "
-                f"({one_line(error)[:100]}). Save it again as arrays or tensors."
+                f"({one_line(error).partition('. ')[0]}). Save it again as arrays or tensors."
             ) from error
         self.arrays = {n: a for n, a in found.items() if a.dtype.kind in "biuf" and a.shape}
 
@@ -127,7 +128,7 @@ def _datasets(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, Any]]:
         if isinstance(member := group.get(name), h5py.Group):
             yield from _datasets(member, f"{prefix}{name}/")
         elif isinstance(member, h5py.Dataset):
-            yield prefix + name, member
+            yield prefix + name, _Unpacked(member) if _PACKING & {*member.attrs} else member
 
 
 def _members(content: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
@@ -154,6 +155,21 @@ class _Reversed:
 
     def __getitem__(self, index: Any) -> np.ndarray:
         return self.array[index[::-1]].T
+
+
+class _Unpacked:
+    """A NetCDF variable by the CF conventions: scaled and offset, with NaN where it is missing."""
+
+    def __init__(self, array: h5py.Dataset) -> None:
+        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+        stated = {name: np.ravel(array.attrs[name]) for name in _PACKING & {*array.attrs}}
+        self.missing = [*stated.get("_FillValue", ()), *stated.get("missing_value", ())]
+        self.scale, self.offset = stated.get("scale_factor", 1), stated.get("add_offset", 0)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        packed = self.array[index]
+        values = packed.astype(float) * self.scale + self.offset
+        return np.where(np.isin(packed, self.missing), np.nan, values)
 
 
 class _Stacked:

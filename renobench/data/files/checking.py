@@ -34,6 +34,7 @@ def require_open_ends(*views: View) -> None:
             lines = [view[:4].movedim(dim, 0) for view in views]
             if all((v[-1] - v[0]).norm() < 1e-3 * (v[1] - v[0]).norm() for v in lines):
                 raise UserError(
-                    f"Along {GRID_AXES[dim - 2]} the last point repeats the first, but periodic "
+                    f"In {views[0].parts[0][0].file.path}, the last point along "
+                    f"{GRID_AXES[dim - 2]} repeats the first, but periodic "
                     "values lie at j/n. Save them without it, or read them with data.frame=nodes."
                 )

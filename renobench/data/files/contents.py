@@ -31,7 +31,7 @@ class Contents:
         inputs, targets = (", ".join(map(str, fields)) for fields in (self.inputs, self.targets))
         held = [str(axis.modes) for axis in self.frame.axes if axis.modes < axis.size]
         modes = f", whose uneven points hold {' and '.join(held)} modes" * bool(held)
-        return f"{inputs} → {targets} on the frame {self.frame}{modes}"
+        return f"{self.file.path.name}: {inputs} → {targets} on the frame {self.frame}{modes}"
 
     def located(self, file: ArrayFile, names: Sequence[str], keep_kind: bool) -> "Contents":
         """These contents with the frame that the coordinate arrays `names` show."""

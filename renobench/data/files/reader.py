@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 
+import renobench
 from renobench import storage
 from renobench.data.files.arrays import ArrayFile, open_file
 from renobench.data.files.checking import checked_digests, require_open_ends
@@ -48,7 +49,7 @@ class Reader(Source):
         return Path(self.path), [Path(path) for path in listed(self.test_path)]
 
     def own_test(self, file: ArrayFile) -> Contents | None:
-        """The test set that the training file holds beside its training set, if it has one."""
+        """The test set that a file holds beside a training set, if it has one."""
         return None
 
     def frame_for(self, fields: Sequence[Field], kind: str | Sequence[str]) -> Frame:
@@ -67,27 +68,35 @@ class Reader(Source):
 
     def open(self, cache: Path, device: torch.device) -> Dataset:
         (train, *tests), frame = self._views, self._training_frame
-        usable = [
+        tests.sort(key=lambda pair: pair[0].native.shape)
+        for (coarser, _), (finer, _) in itertools.pairwise(tests):
+            if coarser.native.shape == finer.native.shape:
+                raise UserError(
+                    f"Two files of data.test_path are on {finer.native}. "
+                    "Keep one, and test on the other with eval.test_path."
+                )
+        usable = (
             test for test in tests if all(map(operator.ge, test[0].native.shape, frame.shape))
-        ]
-        if not usable:
+        )
+        if (test := next(usable, None)) is None:
             raise UserError(
-                f"The test data on {tests[0][0].native} is coarser than the training grid {frame}. "
-                "Add a finer file to data.test_path, or lower data.resolution."
+                f"The test data on {tests[-1][0].native} is coarser than the training grid {frame}."
+                " Add a finer file to data.test_path, or lower data.resolution."
             )
-        test = min(usable, key=lambda pair: pair[0].native.shape)
-        truths = tuple(_split(pair, pair[0].native) for pair in tests if pair[0].native != frame)
+        truths = tuple(_split(pair, pair[0].native) for pair in tests)
         splits = _split(train, frame), _split(test, frame)
-        return Dataset(self._identity(cache), Path(self.path), *splits, truths)
+        return Dataset(self.identity_now(cache), Path(self.path), *splits, truths)
 
     @cached_property
     def _sets(self) -> list[list[Contents]]:
         """The files of the training set, and of each test set."""
         path, test_paths = self.paths()
-        train, *tests = sets = [
-            [self.contents(open_file(file)) for file in self.files(p)] for p in [path, *test_paths]
+        train = [self.contents(open_file(file)) for file in self.files(path)]
+        tests = [
+            [self.own_test(file) or self.contents(file) for file in map(open_file, self.files(p))]
+            for p in test_paths
         ]
-        first = train[0]
+        sets, first = [train, *tests], train[0]
         if not tests and (own_test := self.own_test(first.file)):
             sets.append([own_test])
         for key, time, unset, fields in (
@@ -144,15 +153,21 @@ class Reader(Source):
             )
         return native.at(self.resolution or native.resolution)
 
-    def _identity(self, cache: Path) -> str:
+    def test_count(self) -> int:
+        return len(self._views[1][0])
+
+    def identity_now(self, cache: Path) -> str:
         """A hash of the chosen values. It is kept for as long as the files look untouched."""
         views = list(itertools.chain(*self._views))
         files = {field.file for view in views for fields in view.parts for field in fields}
-        facts = type(self).__name__, asdict(self), sorted((str(f.path), f.stamp) for f in files)
+        stamps = sorted((str(file.path), file.stamp) for file in files)
+        facts = renobench.__version__, type(self).__name__, asdict(self), stamps
         note, name = cache / f".{identity_of('checked', facts)}.json", Path(self.path).stem
         if not note.exists():
-            say(f"Reading {self._sets[0][0]}")
-            require_open_ends(*views[:2])
+            for number, (pair, found) in enumerate(zip(self._views, itertools.cycle(self._sets))):
+                role, chosen = "Testing" if number else "Training", pair[0].numbers
+                say(f"{role} on samples {chosen[0]} to {chosen[-1]} of {found[0]}")
+                require_open_ends(*pair)
             frames = [f.to_plain() for f in (self._training_frame, *(v.native for v in views))]
             identity = identity_of(name, [checked_digests(name, views), frames])
             storage.make_folder(cache)

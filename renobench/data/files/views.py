@@ -132,7 +132,7 @@ class View:
         fields = self.parts[part]
         return UserError(
             f"Sample {number} of {', '.join(field.name for field in fields)} in "
-            f"{fields[0].file.path} has values that are NaN, infinite or beyond float32. "
+            f"{fields[0].file.path} has values that are missing, NaN, infinite or beyond float32. "
             "Mend or remove it."
         )
 
