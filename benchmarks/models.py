@@ -12,10 +12,9 @@ from torch import Tensor, nn
 from benchmarks.harness import DEVICE, Line, Work, costs, grid_name
 from benchmarks.peer import relative_error, twin
 from renobench import models
-from renobench.devices import tune_process
 from renobench.frames import Frame
 from renobench.frames.modes import ByProducts, mode_count, mode_transform
-from renobench.frames.products import product
+from renobench.frames.products import multiply
 from renobench.training.losses import RelativeLp
 from renobench.training.objective import Cure, backpropagate
 from renobench.training.optimizers import Adam
@@ -90,7 +89,8 @@ def forward_operations(shape: tuple[int, ...], batch: int, m: int) -> float | No
 def fno(_: Path) -> Iterator[Line]:
     square = torch.randn(2048, 2048, device=DEVICE)
     fastest = min(
-        c.seconds for c in costs(lambda: square @ square, lambda: product(square, square))
+        c.seconds
+        for c in costs(lambda: square @ square, torch.no_grad()(lambda: multiply(square, square)))
     )
     rate = 2 * 2048**3 / fastest
     yield Line("matrix-product rate", note=f"{rate / 1e9:.0f} GFLOP/s")
@@ -132,12 +132,9 @@ def others(_: Path) -> Iterator[Line]:
 
 
 def scaling(_: Path) -> Iterator[Line]:
-    """Ten times the points: in a plain process, then in one set up as the commands set theirs."""
-    for process in ("library", "command"):
-        if process == "command":
-            tune_process()
-        for shapes in (((6554,), (65536,)), ((162, 162), (512, 512)), ((30,) * 3, (64, 65, 65))):
-            inputs = (torch.randn(2, 1, *shape, device=DEVICE) for shape in shapes)
-            small, large = costs(*(our_step(models.FNO(x.ndim - 2), x) for x in inputs), least=3)
-            note = f"{large.seconds / small.seconds:.1f}× the time, as a {process}"
-            yield Line(f"FNO step, 10× the points of {grid_name(shapes[0])}", large, note=note)
+    """Ten times the points. Its large tensors change the allocator, so this section comes last."""
+    for shapes in (((6554,), (65536,)), ((162, 162), (512, 512)), ((30,) * 3, (64, 65, 65))):
+        inputs = (torch.randn(2, 1, *shape, device=DEVICE) for shape in shapes)
+        small, large = costs(*(our_step(models.FNO(x.ndim - 2), x) for x in inputs), least=3)
+        note = f"{large.seconds / small.seconds:.1f}× the time"
+        yield Line(f"FNO step, 10× the points of {grid_name(shapes[0])}", large, note=note)

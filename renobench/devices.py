@@ -1,18 +1,22 @@
 """Where a job computes, and how its process is set up for that."""
 
 import ctypes
+import os
 import platform
 import re
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import torch
+from torch import Tensor
 
 import renobench
 from renobench.errors import UserError
 from renobench.limits import cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_ALWAYS_MAPPED_BYTES = 2**25
 
 
 def require_known(name: str) -> None:
@@ -38,12 +42,25 @@ def tune_process() -> None:
     """Settings for a process that is ours alone. Importing the package changes none of them."""
     torch.set_num_threads(min(torch.get_num_threads(), cores()))
     torch.backends.cudnn.deterministic = True
-    if platform.libc_ver()[0] == "glibc":
-        # glibc hands large blocks back to the system after each step, and faulting them in again
-        # can cost half of the step.
+    _keep_freed_memory()
+
+
+def expect_tensors_like(hidden: Tensor) -> None:
+    """In anyone's process, keep freed memory once a model's tensors are too large for glibc to.
+
+    It would map each of them anew, which makes a training step three times as slow.
+    """
+    if hidden.is_cpu and hidden.numel() * hidden.element_size() >= _ALWAYS_MAPPED_BYTES:
+        _keep_freed_memory()
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back after each step, and faulting them in again is slow."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_MAX_" not in os.environ:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 2**30)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def provenance(device: torch.device) -> dict[str, Any]:

@@ -120,7 +120,7 @@ def _tallied(
         output = run_on(model, values.clone(), frame)
         total = total + torch.stack(levels(model, double, values, output, frame))
         for other, tally in tallies.items():
-            for part in chunks(len(values), other.shape, like.device.type):
+            for part in chunks(len(values), other.shape, like.device.type, scale=2):
                 known = values[part], output[part], None if target is None else target[part]
                 tally.add(_scores(model, *known, frame, other, extras))
             advance(len(values))

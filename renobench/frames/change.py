@@ -55,7 +55,7 @@ def resample(x: Tensor, shape: int | Sequence[int]) -> Tensor:
     source, target = Frame.of("periodic", x.shape[-len(sizes) :]), Frame.of("periodic", sizes)
     count = math.prod(x.shape[: -len(sizes)]) * math.prod(sizes)
     require_memory(count * x.element_size(), f"The grid {target}", "Choose a coarser one.")
-    result = change_frame(x.to(torch.promote_types(x.dtype, torch.float32)), source, target)
+    result = change_frame(x, source, target)
     return result.clone() if result is x else result.contiguous()
 
 
@@ -82,9 +82,7 @@ class _Change:
 
 
 def _apply(x: Tensor, changes: Sequence[_Change]) -> Tensor:
-    if x.device.type != "meta" and torch.is_autocast_enabled(x.device.type):
-        with torch.autocast(x.device.type, enabled=False):  # Its round-off would read as aliasing.
-            return _apply(x.to(torch.promote_types(x.dtype, torch.float32)), changes)
+    x = x.to(torch.promote_types(x.dtype, torch.float32))
     # Taken from the outside in, the first axis needs no copy.
     for dim in [axis - x.ndim for axis in memory_order(x) if axis >= x.ndim - len(changes)]:
         change = changes[dim]
@@ -92,7 +90,7 @@ def _apply(x: Tensor, changes: Sequence[_Change]) -> Tensor:
             continue
         sizes = change.source.size, change.target.size
         if math.prod(sizes) <= _MAX_MATRIX_ENTRIES and sizes[0] <= 1024:
-            x = along(x, x.ndim + dim, _matrix(change, x.dtype, x.device))
+            x = along(x, x.ndim + dim, *_matrices(change, x.dtype, x.device))
         else:
             x = _in_slabs(change, x, x.ndim + dim)
     return x
@@ -112,6 +110,8 @@ def _in_slabs(change: _Change, x: Tensor, dim: int) -> Tensor:
 
 
 @kept
-def _matrix(change: _Change, dtype: torch.dtype, device: torch.device) -> Tensor:
+def _matrices(change: _Change, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The matrix of `change`, and its transpose."""
     identity = torch.eye(change.source.size, dtype=torch.float64, device="cpu")
-    return change(identity).T.to(device, dtype).contiguous()
+    transposed = change(identity).to(device, dtype).contiguous()
+    return transposed.T.contiguous(), transposed

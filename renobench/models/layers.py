@@ -12,12 +12,16 @@ import torch
 from torch import Tensor, nn
 
 from renobench.aliasing import Wrapped, require_grid
+from renobench.devices import expect_tensors_like
 from renobench.errors import UserError
 from renobench.frames import Axis, Frame, Space, change_frame
 from renobench.frames.constants import constant
-from renobench.frames.modes import mode_count, mode_transform
-from renobench.frames.products import product, shown, stored
+from renobench.frames.convolution import convolve
+from renobench.frames.modes import mode_count
+from renobench.frames.products import OverChannels
 from renobench.options import checked
+
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 
 class Model(nn.Module):
@@ -74,10 +78,7 @@ class Pointwise(nn.Linear):
     """W v + b at every point, added to `plus`."""
 
     def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
-        values = stored(v)
-        plus = None if plus is None else stored(plus).flatten(0, -2)
-        result = product(values.flatten(0, -2), self.weight.T, self.bias, plus)
-        return shown(result.view(*values.shape[:-1], self.out_features))
+        return OverChannels.run(v, self.weight, self.bias, plus)
 
 
 class SpectralConv(nn.Module):
@@ -104,20 +105,17 @@ class SpectralConv(nn.Module):
         self.imaginary = nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
 
     def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
-        transform = mode_transform(v.shape[2:], self.wavenumbers, self.periods, v.dtype, v.device)
-        z = transform.analysis(stored(v))
-        a, b = z.unbind(1)
-        iz = torch.stack([-b, a], dim=1)
-        mixed = z.flatten(1, 2).bmm(self.real).baddbmm(iz.flatten(1, 2), self.imaginary)
-        plus = None if plus is None else stored(plus)
-        return shown(transform.synthesis(mixed.unflatten(1, (2, -1)), plus))
+        return convolve(v, self.wavenumbers, self.periods, (self.real, self.imaginary), plus=plus)
 
     def extra_repr(self) -> str:
         return f"{self.real.shape[1]}, {self.real.shape[2]}, wavenumbers={self.wavenumbers}"
 
 
 class Affine(nn.Module):
-    """A v = 𝒦v + W v + b, added to `plus`: the one layer of the whole Fourier family."""
+    """A v = 𝒦v + W v + b, added to `plus`: the one layer of the whole Fourier family.
+
+    Its two parts run as one step, unless something needs to see their calls.
+    """
 
     def __init__(
         self, width: int, wavenumbers: Sequence[int], periods: Sequence[float], gain: float
@@ -129,7 +127,20 @@ class Affine(nn.Module):
             parameter.data *= gain
 
     def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
-        return self.spectral(v, self.pointwise(v, plus))
+        expect_tensors_like(v)
+        k, w = self.spectral, self.pointwise
+        if _is_watched(k, SpectralConv) or _is_watched(w, Pointwise):
+            return k(v, w(v, plus))
+        return convolve(
+            v, k.wavenumbers, k.periods, (k.real, k.imaginary), (w.weight, w.bias), plus
+        )
+
+
+def _is_watched(module: nn.Module, kind: type[nn.Module]) -> bool:
+    """Whether a call of `module` must really be made: for a hook, an audit or a replacement."""
+    own = vars(module)
+    hooks = (own[name] or getattr(nn.modules.module, f"_global{name}") for name in _HOOKS)
+    return type(module) is not kind or "forward" in own or any(hooks)
 
 
 class Dealiased(nn.Module):
@@ -186,6 +197,7 @@ class Conv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(out_channels))
 
     def forward(self, x: Tensor) -> Tensor:
+        expect_tensors_like(x)
         x = x.movedim(1, -1)  # The fast convolutions want the channels last in memory.
         for dim in self.circular if self.reach else ():
             n = x.shape[dim]
@@ -193,8 +205,8 @@ class Conv(nn.Module):
                 raise UserError(f"A kernel that reaches {self.reach} cells needs that many points.")
             wings = x.narrow(dim, n - self.reach, self.reach), x.narrow(dim, 0, self.reach)
             x = torch.cat([wings[0], x, wings[1]], dim)
-        convolve = (torch.conv1d, torch.conv2d, torch.conv3d)[x.ndim - 3]
-        return convolve(x.contiguous().movedim(-1, 1), self.weight, self.bias, 1, self.padding)
+        kernel = (torch.conv1d, torch.conv2d, torch.conv3d)[x.ndim - 3]
+        return kernel(x.contiguous().movedim(-1, 1), self.weight, self.bias, 1, self.padding)
 
 
 def feed_forward(sizes: Sequence[int], activation: nn.Module) -> nn.Sequential:

@@ -8,7 +8,8 @@ from helpers import bandlimited, close, periodic
 from renobench import resample
 from renobench.aliasing import aliasing_error
 from renobench.frames import modes
-from renobench.models import FNO, AliasFreeFNO, SpectralConv
+from renobench.models import FNO, AliasFreeFNO, ResFNO, SpectralConv
+from renobench.models.layers import Affine
 
 CASES = [
     ((9,), (3,)),
@@ -17,6 +18,8 @@ CASES = [
     ((8, 8), (2, 3)),
     ((6, 11), (2, 4)),
     ((5, 6, 7), (1, 2, 2)),
+    ((7, 51), (3, 10)),
+    ((4, 5, 50), (1, 0, 10)),
 ]
 
 
@@ -90,8 +93,33 @@ def test_padding_is_a_fraction_of_the_domain():
         close(padded(x), by_fft(plain, torch.nn.functional.pad(x, (0, 0, 0, n // 4)))[:, :, :n])
 
 
-def test_the_tuned_float32_path_equals_float64_in_value_and_gradient():
-    model, x = FNO(depth=2), torch.randn(8, 1, 61, 61, requires_grad=True)
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("periods", [(1.0, 1.0), (1.25, 1.0)])
+@pytest.mark.usefixtures("either_path")
+def test_the_fused_layer_has_the_derivatives_of_finite_differences(periods):
+    layer = Affine(2, (2, 1), periods, gain=1).double()
+    names = [name for name, _ in layer.named_parameters()]
+    v, plus = (torch.randn(2, 2, 5, 4, dtype=torch.float64, requires_grad=True) for _ in "vp")
+    close(layer(v, plus), layer.spectral(v) + layer.pointwise(v) + plus)
+
+    def function(v, plus, *weights):
+        return torch.func.functional_call(layer, dict(zip(names, weights, strict=True)), (v, plus))
+
+    arguments = v, plus, *layer.parameters()
+    assert torch.autograd.gradcheck(function, arguments, check_forward_ad=True, fast_mode=True)
+    assert torch.autograd.gradgradcheck(function, arguments, fast_mode=True)
+
+
+def test_hooks_on_the_parts_of_a_layer_are_obeyed_and_its_output_may_be_overwritten():
+    layer, v = Affine(2, (2,), (1.0,), gain=1).double(), torch.randn(3, 2, 7, dtype=torch.float64)
+    layer(v).relu_().sum().backward()
+    layer.pointwise.register_forward_hook(lambda module, arguments, output: 0 * output)
+    close(layer(v), layer.spectral(v))
+
+
+@pytest.mark.parametrize("kind", [FNO, ResFNO])
+def test_the_tuned_float32_path_equals_float64_in_value_and_gradient(kind):
+    model, x = kind(depth=2), torch.randn(9, 1, 61, 61, requires_grad=True)
     fast = value_and_gradients(model, x, model.parameters())
     exact = value_and_gradients(model.double(), x.double(), model.parameters())
     for a, b in zip(fast, exact, strict=True):
