@@ -22,8 +22,8 @@ class AllenCahn(Evolution):
         return self.diffusivity * grid.laplacian + 1
 
     def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
-        minus = grid.multiplier(-1.0 * grid.in_band)
-        return lambda u: grid.spectrum(grid.values(u).pow_(3)).mul_(minus)
+        minus = grid.product_multiplier(-grid.in_band.double())
+        return lambda u: grid.raw_spectrum(grid.values(u).pow_(3)).mul_(minus)
 
     def rate(self, grid: SpectralGrid, spectrum: Tensor) -> Tensor:
         # 3u² is the rate of −u³. Steps at the edge of stability would be far from accurate.

@@ -23,8 +23,8 @@ class Burgers(Evolution):
         return self.viscosity * grid.laplacian
 
     def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
-        flux = grid.multiplier(-grid.gradient[0] / 2)
-        return lambda u: grid.spectrum(grid.values(u).square_()).mul_(flux)
+        flux = grid.product_multiplier(-grid.gradient[0] / 2)
+        return lambda u: grid.raw_spectrum(grid.values(u).square_()).mul_(flux)
 
     def rate(self, grid: SpectralGrid, spectrum: Tensor) -> Tensor:
         return 2 * math.pi * grid.bandlimit * grid.values(spectrum).abs().flatten(1).amax(1)

@@ -26,13 +26,13 @@ class NavierStokes(Evolution):
     def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
         # (u, v)·∇ω = (∂ₓ² − ∂ᵧ²)(uv) + ∂ₓ∂ᵧ(v² − u²), which takes four transforms and not five.
         dx, dy = grid.gradient
-        shear, strain = grid.multiplier(dy**2 - dx**2), grid.multiplier(dx * dy)
+        shear, strain = map(grid.product_multiplier, (dy**2 - dx**2, dx * dy))
         to_u, to_v = _velocity(grid)
 
         def advection(vorticity: Tensor) -> Tensor:
             u, v = grid.values(to_u * vorticity), grid.values(to_v * vorticity)
-            result = grid.spectrum(u * v).mul_(shear)
-            return result.addcmul_(strain, grid.spectrum(u.square_().addcmul_(v, v, value=-1)))
+            result = grid.raw_spectrum(u * v).mul_(shear)
+            return result.addcmul_(strain, grid.raw_spectrum(u.square_().addcmul_(v, v, value=-1)))
 
         return advection
 

@@ -76,7 +76,7 @@ class Evolution(Problem):
 
     @abstractmethod
     def linear(self, grid: SpectralGrid) -> Tensor:
-        """The symbol of L."""
+        """The symbol of L, which is real."""
 
     @abstractmethod
     def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
@@ -94,14 +94,20 @@ class Evolution(Problem):
         grid = SpectralGrid(Frame.of("periodic", values.shape[2:]), self.degree, values)
         state, nonlinear = grid.load(values), self.nonlinear(grid)
         counts = np.array([steps or self._steps(r) for r in self.rate(grid, state).tolist()])
+        # L is real, so the steps take the two parts of each mode as real numbers, which is faster.
+        linear, parts = torch.stack([self.linear(grid)] * 2, dim=-1), torch.view_as_real(state)
+
+        def on_parts(u: Tensor) -> Tensor:
+            return torch.view_as_real(nonlinear(torch.view_as_complex(u)))
+
         for count in np.unique(counts).tolist():
             alike = np.flatnonzero(counts == count).tolist()
-            integrator = ETDRK4(self.linear(grid), nonlinear, self.time / count, grid.dtype)
+            integrator = ETDRK4(linear, on_parts, self.time / count, parts.dtype)
             for part in chunks(len(alike), grid.shape, values.device.type, scale=8):
-                u = state[alike[part]]
+                u = parts[alike[part]]
                 for _ in range(count):
                     u = integrator.step(u)
-                state[alike[part]] = u
+                parts[alike[part]] = u
         self._require_resolved(grid, state)
         return grid.unload(state)
 
