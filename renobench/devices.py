@@ -54,6 +54,11 @@ def expect_tensors_like(hidden: Tensor) -> None:
         _keep_freed_memory()
 
 
+def expect_many_passes() -> None:
+    """Free one large block. glibc then keeps the blocks of each pass for the next, by itself."""
+    torch.empty(_ALWAYS_MAPPED_BYTES - 2**20, dtype=torch.uint8, device="cpu")
+
+
 @cache
 def _keep_freed_memory() -> None:
     """glibc hands large blocks back after each step, and faulting them in again is slow."""

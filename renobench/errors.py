@@ -2,6 +2,8 @@
 
 import signal
 
+NOT_EQUIVALENT, FAILED = 1, 2  # The exit codes.
+
 
 class UserError(ValueError):
     """Bad input. The message names the cause and the remedy, and is shown without a traceback."""

@@ -67,11 +67,9 @@ class Job:
 
         A job that has not started is "pending", and one that died without a word has failed.
         """
-        if not self.status_file.exists():
-            return {"state": "pending"}
-        status = storage.read_json(self.status_file, "state")
+        status = self._stored_status()
         if status["state"] == "running" and not self._is_alive(status):
-            status = storage.read_json(self.status_file, "state")  # It may have ended just now.
+            status = self._stored_status()  # It may have ended just now.
             if status["state"] == "running":
                 status |= {"state": "failed", "cause": "died without a word (killed, or node lost)"}
         return status
@@ -107,10 +105,15 @@ class Job:
 
     def mark_dead(self, cause: str) -> None:
         """Record the end of a job whose process is known to be gone, unless it did so itself."""
-        exists = self.status_file.exists()
-        status = storage.read_json(self.status_file, "state") if exists else {"state": "pending"}
+        status = self._stored_status()
         if status.pop("state") in ("pending", "running"):
             self._end(status, state="failed", cause=cause)
+
+    def _stored_status(self) -> dict[str, Any]:
+        try:
+            return storage.read_json(self.status_file, "state")
+        except FileNotFoundError:  # `prepare` may remove it at any moment.
+            return {"state": "pending"}
 
     def _end(self, status: Mapping[str, Any], **outcome: str) -> None:
         storage.write_json(self.status_file, {**outcome, **status, "ended": now()})
@@ -126,7 +129,9 @@ class Job:
         if status.get("host") == socket.gethostname():
             with suppress(PermissionError):  # Someone else's folder.
                 return is_held(self._lock_file)
-        return time.time() - self.status_file.stat().st_mtime < _SILENCE_SECONDS
+        with suppress(FileNotFoundError):
+            return time.time() - self.status_file.stat().st_mtime < _SILENCE_SECONDS
+        return False
 
     @contextmanager
     def _heartbeat(self) -> Iterator[None]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from renobench.aliasing import aliasing_error, norms, relative, run_on
+from renobench.devices import expect_many_passes
 from renobench.errors import one_line
 from renobench.frames import Frame, Function, change_frame, shift
 from renobench.precision import Levels, evaluating, in_float64, levels, placed
@@ -82,9 +83,7 @@ def measure(
     A frame on which the model fails gets the reason, and one on which float32 cannot tell ε from
     round-off is measured again in float64. `advance` counts samples times frames.
     """
-    # Freeing one large block makes glibc keep the blocks of each pass for the next, which saves
-    # a third of the time in page faults.
-    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+    expect_many_passes()
     with evaluating(model):
         first = placed(inputs[next(chunks(len(inputs), frame.shape))], model)
         double = in_float64(model, first, frame)

@@ -80,6 +80,11 @@ _COLUMNS = list(dict.fromkeys(["run", "model", *(field.name for field in fields(
 _ROWS = TypeAdapter(list[Row])
 
 
+def latest(rows: Iterable[Row]) -> list[Row]:
+    """The last of the `rows` for each run, data set and frame."""
+    return list({(r.run, r.data, r.frame, r.resolution): r for r in rows}.values())
+
+
 def write_rows(path: Path, rows: Sequence[Row]) -> None:
     write_csv(path, _COLUMNS, map(vars, rows))
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from pydantic import FiniteFloat, TypeAdapter
 from renobench import storage
 from renobench.errors import UserError
 from renobench.jobs import Job, Settings
-from renobench.results import TOLERANCE, Row, read_rows, write_rows
+from renobench.results import TOLERANCE, Row, latest, read_rows, write_rows
 
 # The sections that decide the trained weights. The rest may differ when a run is continued.
 TRAINING_KEYS = ("seed", "model", "data", "cure", "trainer", "optimizer", "scheduler", "loss")
@@ -67,10 +68,10 @@ class Run(Job):
 
     def add_rows(self, rows: list[Row]) -> None:
         with FileLock(self.folder / ".aliasing.lock"):
-            latest = {
-                (r.data, r.frame, r.resolution): r for r in [*self.rows(rows[0].tolerance), *rows]
-            }
-            write_rows(self.aliasing_file, [latest[key] for key in sorted(latest)])
+            known = latest([*self.rows(rows[0].tolerance), *rows])
+            write_rows(
+                self.aliasing_file, sorted(known, key=attrgetter("data", "frame", "resolution"))
+            )
 
     def require_same(self, stored: Settings, wanted: Settings) -> None:
         """Refuse to mix the `wanted` settings into this folder's run."""

@@ -2,12 +2,11 @@
 
 from functools import partial
 
-from renobench.cli.main import FAILED, NOT_EQUIVALENT
-from renobench.cli.overrides import is_training_word, key_of
+from renobench.cli.overrides import key_of
 from renobench.cli.plan import Plan
 from renobench.cli.selection import finished_runs
 from renobench.devices import choose_device, tune_process
-from renobench.errors import UserError
+from renobench.errors import FAILED, NOT_EQUIVALENT, UserError
 from renobench.stages.audit import audit_model, open_module, store_audit
 from renobench.stages.evaluate import open_run
 from renobench.terminal import console, say, shown_path
@@ -18,9 +17,10 @@ def audit_command(plan: Plan) -> int:
     tune_process()
     subjects = []
     for words in plan.jobs():
-        foreign = any(key_of(word) == "module" for word in words)
-        narrowing = [] if foreign else list(filter(is_training_word, words))
-        settings = plan.composer.settings([word for word in words if word not in narrowing])
+        if any(key_of(word) == "module" for word in words):
+            settings, narrowing = plan.composer.settings(words), list[str]()
+        else:
+            settings, narrowing = plan.about_stored_runs(words)
         if settings["runs"] and settings["module"]:
             raise UserError("Give runs=DIR or module=FILE.py:NAME, not both.")
         if settings["module"]:

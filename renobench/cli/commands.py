@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from renobench.cli.compose import Composer
-from renobench.cli.overrides import is_training_word, key_of, mismatches, require_known_keys
+from renobench.cli.overrides import key_of, mismatches, require_known_keys
 from renobench.cli.plan import Plan, name_of
 from renobench.cli.usage import COMMANDS
 from renobench.errors import UserError
@@ -61,7 +61,7 @@ def _generate(plan: Plan) -> int:
 def _report(plan: Plan) -> int:
     from renobench.report.sweep import write_report
 
-    settings = plan.composer.settings([word for word in plan.words if not is_training_word(word)])
+    settings, narrowing = plan.about_stored_runs(plan.words)
     root = Path(settings["runs"] or settings["paths"]["outputs"])
     runs = find_runs(root)
     if runs and not settings["runs"]:
@@ -69,7 +69,7 @@ def _report(plan: Plan) -> int:
         root /= Path(*newest.relative_to(root).parts[:1])
         say(f"Newest: {shown_path(root)}")
         runs = find_runs(root)
-    if narrowing := list(filter(is_training_word, plan.words)):
+    if narrowing:
         require_known_keys([run.settings for run in runs], narrowing)
         runs = [run for run in runs if not mismatches(run.settings, narrowing)]
     if not runs:

@@ -1,16 +1,14 @@
 """`eval-resolution`: a job for each chosen run, and one table and figure for all."""
 
 from renobench.cli.launch import launch, require_device
-from renobench.cli.main import FAILED
-from renobench.cli.overrides import is_training_word
 from renobench.cli.plan import Plan
 from renobench.cli.selection import finished_runs
 from renobench.cli.slurm import require_none_queued
-from renobench.errors import UserError
+from renobench.errors import FAILED, UserError
 from renobench.frames import Frame
 from renobench.jobs import Job, Settings
 from renobench.report.aliasing import verdict_tables, write_figure
-from renobench.results import read_rows, write_rows
+from renobench.results import latest, read_rows, write_rows
 from renobench.runs import Run
 from renobench.stages.evaluate import evaluation_of, is_current
 from renobench.storage import require_own
@@ -20,11 +18,11 @@ from renobench.terminal import say, shown_path
 def eval_resolution(plan: Plan) -> int:
     wanted: list[Settings] = []
     for words in plan.jobs():
-        settings = plan.composer.settings([word for word in words if not is_training_word(word)])
+        settings, narrowing = plan.about_stored_runs(words)
         require_device(plan, settings["device"])
         evaluation = evaluation_of(settings)
         own = {key: settings[key] for key in ("device", "paths", "tolerance", "eval")}
-        for run in finished_runs(settings, list(filter(is_training_word, words))):
+        for run in finished_runs(settings, narrowing):
             metrics = run.metrics()
             evaluation.frames(Frame.from_plain(metrics["axes"]))
             trained = {"runs": str(run.folder), "trained": metrics.get("ended")}
@@ -53,8 +51,7 @@ def eval_resolution(plan: Plan) -> int:
     failures = [f"{j.settings['runs']}: {j.status().get('cause')}" for j in jobs if j not in done]
     if len(jobs) == 1 and failures:
         raise UserError(jobs[0].status().get("cause"))
-    rows = [row for job in done for row in read_rows(job.folder / "rows.csv")]
-    rows = list({(r.run, r.data, r.frame, r.resolution): r for r in rows}.values())
+    rows = latest(row for job in done for row in read_rows(job.folder / "rows.csv"))
     if rows:
         write_rows(folder / "aliasing.csv", rows)
         write_figure(folder, rows)

@@ -8,9 +8,7 @@ from typing import NoReturn
 
 import renobench
 from renobench.cli.usage import COMMANDS, usage
-from renobench.errors import Interrupted, UserError, one_line
-
-NOT_EQUIVALENT, FAILED = 1, 2
+from renobench.errors import FAILED, Interrupted, UserError, one_line
 
 
 class _Parser(argparse.ArgumentParser):

@@ -17,6 +17,7 @@ from renobench.cli.compose import Composer, Experiment
 from renobench.cli.overrides import expanded, is_training_word, key_of, with_quoted_paths
 from renobench.cli.usage import GROUPS
 from renobench.errors import UserError
+from renobench.jobs import Settings
 from renobench.options import fill
 from renobench.storage import make_folder
 
@@ -62,6 +63,11 @@ class Plan:
                 chosen = [case for case in chosen if word in case] or chosen
             jobs += [job for case in chosen for job in expanded([*shared, *case, *own])]
         return [list(job) for job in dict.fromkeys(tuple(sorted(job, key=key_of)) for job in jobs)]
+
+    def about_stored_runs(self, words: Sequence[str]) -> tuple[Settings, list[str]]:
+        """The settings of `words`, and their training words, which only describe stored runs."""
+        own = [word for word in words if not is_training_word(word)]
+        return self.composer.settings(own), list(filter(is_training_word, words))
 
     def named_folder(self) -> Path | None:
         chosen = self.config.hydra.sweep.dir or self.config.hydra.run.dir

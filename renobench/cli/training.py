@@ -7,13 +7,12 @@ from pathlib import Path
 from filelock import FileLock
 
 from renobench.cli.launch import launch, require_device
-from renobench.cli.main import FAILED
 from renobench.cli.overrides import is_training_word, key_of, mismatches, require_known_keys
 from renobench.cli.placing import is_due, new_run, sweep_runs
 from renobench.cli.plan import Plan
 from renobench.cli.slurm import require_none_queued
 from renobench.data.source import Source
-from renobench.errors import Interrupted, UserError
+from renobench.errors import FAILED, Interrupted, UserError
 from renobench.jobs import Settings
 from renobench.options import build
 from renobench.report.aliasing import verdict_tables

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from renobench.errors import UserError, one_line
+from renobench.models.state import load_state
 from renobench.runs import flattened
 
 _STATE_KEYS = ("state_dict.", "model")  # Where a checkpoint with several models has the main one.
@@ -79,15 +80,8 @@ def load_weights(model: nn.Module, path: Path) -> None:
             f"{path} holds several such models, under {prefixes}. Save the one you mean."
         )
     prefix = min(prefixes, key=len, default="")
-    try:
-        model.load_state_dict(
-            {k.removeprefix(prefix): v for k, v in stored.items() if k.startswith(prefix)}
-        )
-    except RuntimeError as error:
-        raise UserError(
-            f"The weights in {path} do not fit the model: {' '.join(str(error).split())[:300]} "
-            "Build it as it was in training."
-        ) from error
+    state = {k.removeprefix(prefix): v for k, v in stored.items() if k.startswith(prefix)}
+    load_state(model, state, f"The weights in {path}")
 
 
 class _Ignored:

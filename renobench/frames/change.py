@@ -55,7 +55,7 @@ def resample(x: Tensor, shape: int | Sequence[int]) -> Tensor:
     source, target = Frame.of("periodic", x.shape[-len(sizes) :]), Frame.of("periodic", sizes)
     count = math.prod(x.shape[: -len(sizes)]) * math.prod(sizes)
     require_memory(count * x.element_size(), f"The grid {target}", "Choose a coarser one.")
-    result = change_frame(x, source, target)
+    result = change_frame(x.to(torch.promote_types(x.dtype, torch.float32)), source, target)
     return result.clone() if result is x else result.contiguous()
 
 
@@ -82,7 +82,8 @@ class _Change:
 
 
 def _apply(x: Tensor, changes: Sequence[_Change]) -> Tensor:
-    x = x.to(torch.promote_types(x.dtype, torch.float32))
+    if x.dtype in (torch.float16, torch.bfloat16):
+        return _apply(x.float(), changes).to(x.dtype)
     # Taken from the outside in, the first axis needs no copy.
     for dim in [axis - x.ndim for axis in memory_order(x) if axis >= x.ndim - len(changes)]:
         change = changes[dim]
@@ -102,7 +103,10 @@ def _in_slabs(change: _Change, x: Tensor, dim: int) -> Tensor:
     size = x.numel() * max(change.target.size / change.source.size, 1)
     if size <= 2 * _SLAB_VALUES or x.ndim == 1 or x.requires_grad or not x.is_cpu:
         return change(rows).transpose(dim, -1)
-    result = x.new_empty(*x.shape[:dim], change.target.size, *x.shape[dim + 1 :])
+    # NumPy asks for huge pages, and so spares most of the page faults of a large result.
+    shape = (*x.shape[:dim], change.target.size, *x.shape[dim + 1 :])
+    result = torch.from_numpy(np.empty(math.prod(shape) * x.element_size(), np.uint8))
+    result = result.view(x.dtype).view(shape)
     cut = math.ceil(size / _SLAB_VALUES), max(range(x.ndim - 1), key=rows.shape.__getitem__)
     for source, target in zip(rows.chunk(*cut), result.transpose(dim, -1).chunk(*cut), strict=True):
         target.copy_(change(source))

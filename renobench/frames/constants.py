@@ -19,12 +19,17 @@ def kept(make: Callable[..., T]) -> Callable[..., T]:
     """
 
     @lru_cache(maxsize=512)
-    @wraps(make)
     def plain(*arguments: Hashable) -> T:
         with torch.inference_mode(False), torch._C._DisableFuncTorch(), _disable_current_modes():
             return make(*arguments)
 
-    return plain
+    @wraps(make)
+    def looked_up(*arguments: Hashable) -> T:
+        is_compiled = torch.compiler.is_dynamo_compiling()  # The compiler would ignore the cache.
+        return (torch.compiler.disable(plain) if is_compiled else plain)(*arguments)
+
+    vars(looked_up)["cache_clear"] = plain.cache_clear
+    return looked_up
 
 
 def constant(like: Tensor, make: Callable[..., np.ndarray], *arguments: Hashable) -> Tensor:

@@ -27,7 +27,9 @@ def convolve(
 
     `spectral` is the real and imaginary part of R, each (mode, in, out). `pointwise` is W and b.
     """
-    grid = v.shape[2:]
+    grid = tuple(map(int, v.shape[2:]))
+    if not len(v):
+        return v.new_zeros(0, spectral[0].shape[2], *grid)
     transform = mode_transform(grid, wavenumbers, periods, spectral[0].dtype, v.device)
     if transform.shape == grid:
         return _Convolution.run(v, *spectral, *pointwise, plus, transform)[0]

@@ -32,6 +32,11 @@ class Frame:
         """A frame by name: one `kind` for all axes, or one for each."""
         return cls(tuple(map(make_axis, _per_axis(kind, len(shape)), shape)))
 
+    @classmethod
+    def band(cls, bandlimits: Iterable[int]) -> "Frame":
+        """The least periodic grid that holds these wavenumbers: 2K + 1 points on each axis."""
+        return cls.of("periodic", [2 * k + 1 for k in bandlimits])
+
     def resized(self, shape: Sequence[int], kind: str | Sequence[str] | None = None) -> "Frame":
         """This frame with another shape and, if given, of another kind."""
         if len(shape) != self.dim:

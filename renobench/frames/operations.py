@@ -10,6 +10,11 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 LinearMap = Callable[[Tensor], Tensor]
+under_torch_func = torch._C._are_functorch_transforms_active
+
+
+def _is_traced() -> bool:
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
 
 
 class Operation(torch.autograd.Function):
@@ -33,16 +38,22 @@ class Operation(torch.autograd.Function):
 
     @staticmethod
     def is_recorded() -> bool:
-        """Whether autograd follows what is computed now, forwards or backwards."""
+        """Whether autograd or a tracer follows what is computed now."""
         is_dual = forward_ad._current_level >= 0 and forward_ad._is_fwd_grad_enabled()
-        return torch.is_grad_enabled() or is_dual
+        return torch.is_grad_enabled() or is_dual or _is_traced()
 
     @classmethod
     def run(cls, x: Tensor, *others: Any) -> Any:
         if not x.is_meta and torch.is_autocast_enabled(x.device.type):
             with torch.autocast(x.device.type, enabled=False):
                 return cls.run(x.to(torch.promote_types(x.dtype, torch.float32)), *others)
-        return (cls.apply if cls.is_recorded() else cls.compute)(x, *others)
+        if not cls.is_recorded() or _is_traced():  # A graph gets the plain operators.
+            return cls.compute(x, *others)
+        needs_gradient = any(getattr(part, "requires_grad", False) for part in (x, *others))
+        if needs_gradient or forward_ad._current_level >= 0 or under_torch_func():
+            return cls.apply(x, *others)
+        with torch.no_grad():
+            return cls.compute(x, *others)
 
 
 class Linear(Operation):

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from renobench.frames.operations import Linear, Operation
+from renobench.frames.operations import Linear, Operation, under_torch_func
 
 # oneDNN, which torch ships for its convolutions, multiplies the thin matrices of an FNO two to
 # four times as fast as torch's BLAS does on AMD processors. Small products do not repay its call.
@@ -52,7 +52,7 @@ def _suits_onednn(a: Tensor, b: Tensor) -> bool:
         _HAS_ONEDNN
         and a.is_cpu
         and a.dtype == b.dtype == torch.float32
-        and not (Operation.is_recorded() or torch._C._are_functorch_transforms_active())
+        and not (Operation.is_recorded() or under_torch_func())
     )
 
 

@@ -99,7 +99,7 @@ class FourierNetwork(Model, ABC):
                 f"An alias-free model needs periodic data, and this is on {self.frame}. "
                 "Take its plain twin with cure=wrapper."
             )
-        return Frame.of("periodic", [2 * k + 1 for k in bandlimits])
+        return Frame.band(bandlimits)
 
 
 class Layer(nn.Module):

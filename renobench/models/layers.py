@@ -78,6 +78,8 @@ class Pointwise(nn.Linear):
     """W v + b at every point, added to `plus`."""
 
     def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
+        if v.shape[1] != self.in_features:
+            raise UserError(f"This layer takes {self.in_features} channels, not {v.shape[1]}.")
         return OverChannels.run(v, self.weight, self.bias, plus)
 
 
@@ -152,7 +154,7 @@ class Dealiased(nn.Module):
     def __init__(self, inner: nn.Module, bandlimits: Sequence[int]) -> None:
         super().__init__()
         self.inner = inner
-        self.band = Frame.of("periodic", [2 * k + 1 for k in bandlimits])
+        self.band = Frame.band(bandlimits)
         self.fine = self.band.resized([math.ceil(1.5 * n) for n in self.band.shape])
 
     def forward(self, v: Tensor) -> Tensor:
@@ -215,3 +217,9 @@ def feed_forward(sizes: Sequence[int], activation: nn.Module) -> nn.Sequential:
     for inputs, outputs in itertools.pairwise(sizes):
         layers += [nn.Linear(inputs, outputs), activation]
     return nn.Sequential(*layers[:-1])
+
+
+def hidden_channels(model: nn.Module) -> list[int]:
+    """The channels of each grid tensor that the model makes, as far as its layers tell."""
+    kinds = Pointwise | Conv | nn.Conv1d | nn.Conv2d | nn.Conv3d
+    return [len(module.weight) for module in model.modules() if isinstance(module, kinds)] or [1]

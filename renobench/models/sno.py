@@ -39,7 +39,7 @@ class SNO(Model):
         self.dense = feed_forward(sizes, make_activation(activation))
         # The coefficients of a function of unit norm are of this size; the network wants 1.
         self.scale = count**-0.5
-        self.band = Frame.of("periodic", [2 * k + 1 for k in bandlimits])
+        self.band = Frame.band(bandlimits)
         self.linear = None
         if self.frame.periodic:
             self.linear = SpectralConv(in_channels, out_channels, bandlimits)

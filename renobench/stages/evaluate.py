@@ -15,13 +15,13 @@ from renobench.frames import Frame
 from renobench.jobs import Settings
 from renobench.limits import require_grid_room
 from renobench.measures import default_resolutions, mean_error, measure, target_aliasing
+from renobench.models.layers import hidden_channels
 from renobench.options import Count, build, fill
 from renobench.results import TOLERANCE, Measures, Row, finite
 from renobench.runs import Run, label_of
 from renobench.stages.generate import open_data
 from renobench.terminal import progress
 from renobench.training.checkpoint import Checkpoint
-from renobench.training.recipe import hidden_channels
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from renobench.data.source import Layout
 from renobench.errors import UserError, one_line
 from renobench.frames import Frame
 from renobench.jobs import Settings
+from renobench.models.state import load_state
 from renobench.runs import Run
 from renobench.training.recipe import Recipe
 
@@ -73,13 +74,7 @@ class Checkpoint:
             ) from error
 
     def restore(self, model: nn.Module) -> nn.Module:
-        try:
-            model.load_state_dict(self.model)
-        except RuntimeError as error:
-            raise UserError(
-                f"The stored weights do not fit {self.settings['model']['_target_']}: "
-                f"{' '.join(str(error).split())[:300]} Restore the class as it was in training."
-            ) from error
+        load_state(model, self.model, f"The stored weights of {self.settings['model']['_target_']}")
         return model
 
     def trained_model(self) -> nn.Module:

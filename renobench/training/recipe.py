@@ -12,7 +12,7 @@ from renobench.data.source import Layout, Source
 from renobench.errors import UserError
 from renobench.jobs import Settings
 from renobench.limits import require_grid_room, require_memory
-from renobench.models.layers import Conv, Model, Pointwise
+from renobench.models.layers import Model, hidden_channels
 from renobench.models.normalised import Normalised
 from renobench.options import Count, NonNegative, build, fill, target_of
 from renobench.training.losses import Loss
@@ -84,9 +84,3 @@ class Recipe:
         )
         self.optimizer(nn.Linear(1, 1))
         return layout
-
-
-def hidden_channels(model: nn.Module) -> list[int]:
-    """The channels of each grid tensor that the model makes, as far as its layers tell."""
-    kinds = Pointwise | Conv | nn.Conv1d | nn.Conv2d | nn.Conv3d
-    return [len(module.weight) for module in model.modules() if isinstance(module, kinds)] or [1]

@@ -117,6 +117,14 @@ def test_hooks_on_the_parts_of_a_layer_are_obeyed_and_its_output_may_be_overwrit
     close(layer(v), layer.spectral(v))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+def test_a_model_can_be_exported_and_traced_and_takes_an_empty_batch():
+    model, x = FNO(depth=1), torch.randn(9, 1, 61, 61)
+    for graph in (torch.export.export(model, (x,)).module(), torch.jit.trace(model, x)):
+        close(graph(x.flip(-1)), model(x.flip(-1)), 1e-5)
+    assert model(x[:0]).shape == (0, 1, 61, 61)
+
+
 @pytest.mark.parametrize("kind", [FNO, ResFNO])
 def test_the_tuned_float32_path_equals_float64_in_value_and_gradient(kind):
     model, x = kind(depth=2), torch.randn(9, 1, 61, 61, requires_grad=True)

@@ -65,6 +65,13 @@ def test_a_signal_loses_no_step(cli, monkeypatch, words, step):
     assert history("whole") == history("parts")
 
 
+def test_a_status_that_vanishes_while_it_is_read_is_pending(cli, monkeypatch):
+    cli(f"train {SMALL} hydra.run.dir=run")
+    read = Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: path.unlink() or read(path))
+    assert Run("run").status() == {"state": "pending"}
+
+
 def test_killed_at_random_moments_it_ends_with_the_same_bits(cli, spawn):
     cli(f"train {LONG} hydra.run.dir=whole")
     run, moments = Run("killed"), random.Random(0)

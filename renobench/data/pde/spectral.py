@@ -27,7 +27,7 @@ class SpectralGrid:
         self.shape = [_fast_size((degree + 1) * self.bandlimit + 1)] * frame.dim
         n, place = self.shape[0], {"dtype": torch.float64, "device": like.device}
         axes = [torch.fft.fftfreq(n, 1 / n, **place)] * (frame.dim - 1)
-        axes.append(torch.arange(self.bandlimit + 1 if axes else n // 2 + 1, **place))
+        axes.append(torch.fft.rfftfreq(n, 1 / n, **place)[: self.bandlimit + 1 if axes else None])
         k = torch.stack(torch.meshgrid(*axes, indexing="ij")).movedim(-1, 1).contiguous()
         self.shell = k.abs().amax(0).round()
         self.in_band = self.shell <= self.bandlimit
