@@ -85,7 +85,8 @@ def measure(
     """
     expect_many_passes()
     with evaluating(model):
-        first = placed(inputs[next(chunks(len(inputs), frame.shape))], model)
+        blocks = (inputs[block] for block in chunks(len(inputs), frame.shape))
+        first = placed(next(filter(Tensor.any, blocks), inputs[:1]), model)
         double = in_float64(model, first, frame)
         work = partial(_tallied, inputs, targets, frame, extras)
         tallies, sizes = work(model, double, first, others, advance)
@@ -180,7 +181,7 @@ def _summary(
         means = {name: float(total) / tally.count for name, total in tally.sums.items()}
         # Each channel is judged by itself, so that a large one cannot hide a fault in a small one.
         # One that does not vary is judged by its constant, and counts only if that is at fault.
-        varies = sizes.variation > sizes.round_off
+        varies = 3 * sizes.variation > sizes.round_off  # That floor has a wide margin.
         reference = sizes.variation.where(varies, sizes.whole.where(sizes.whole > 0, error))
         ratios, floors = error / reference, sizes.round_off / reference
         faults = ratios > floors.clamp(min=tolerance)

@@ -97,7 +97,7 @@ def _check(plan: Plan, jobs: list[Settings]) -> None:
         seen.add(key)
         require_device(plan, settings["device"])
         recipe = Recipe(settings)
-        recipe.source.require_room(Path(settings["paths"]["data"]))
+        recipe.source.check(Path(settings["paths"]["data"]))
         layout = recipe.check()
         count, rest = recipe.source.test_count(), repr(settings["data"] | {"n_train": None})
         if (other := test_counts.setdefault(rest, count)) != count:

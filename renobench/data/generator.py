@@ -89,7 +89,7 @@ class Generator(Source):
             )
         }
 
-    def require_room(self, cache: Path) -> None:
+    def check(self, cache: Path) -> None:
         if self._path(cache).exists():
             return
         truth = self.truth_frame()
@@ -104,7 +104,7 @@ class Generator(Source):
         )
 
     def _write(self, path: Path, device: torch.device) -> None:
-        self.require_room(path.parent)
+        self.check(path.parent)
         name, groups, truth = self.name, self._groups(), self.truth_frame()
         with (
             storage.atomic(path) as temporary,

@@ -81,15 +81,15 @@ class Source(ABC):
         """The number of test samples, where it may depend on the number of training samples."""
         return None
 
-    def require_room(self, cache: Path) -> None:  # noqa: B027
-        """Refuse a data set that cannot be made on this machine."""
+    def check(self, cache: Path) -> None:  # noqa: B027
+        """Refuse, before a run is launched, a data set that cannot be made or used whole."""
 
 
 def require_unchanged(path: Path | str, identity: str, trained_on: str) -> None:
     if identity != trained_on:
         raise UserError(
-            f"The data in {path} has changed since the run was trained on it. "
-            "Restore the file, or train a new run."
+            f"The data in {path} has changed since the run was trained on it, or its test data "
+            "has, or an earlier release misread them. Restore the files, or train a new run."
         )
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from renobench.frames.change import resample
 from renobench.frames.modes import ModeTransform, mode_transform
-from renobench.frames.operations import Operation
+from renobench.frames.operations import Operation, is_recorded
 from renobench.frames.products import multiply_onto, shown, stored, summed
 
 
@@ -60,17 +60,16 @@ class _Convolution(Operation):
         return shown(result) if plus is None else shown(result).add_(plus), z
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], outputs: tuple[Tensor, Tensor]) -> None:
+    def keep(ctx: Any, inputs: tuple[Any, ...], outputs: tuple[Tensor, Tensor]) -> None:
         ctx.transform = inputs[-1]
         ctx.mark_non_differentiable(outputs[1])
         ctx.save_for_backward(*inputs[:4], outputs[1])
-        ctx.save_for_forward(*inputs[:4], outputs[1])
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         (v, real, imaginary, weight, z), transform = ctx.saved_tensors, ctx.transform
         values, ahead, needed = stored(v), stored(gradient), ctx.needs_input_grad
-        if Operation.is_recorded():  # A second derivative must know where z came from.
+        if is_recorded():  # A second derivative must know where z came from.
             z = transform.analysis(values)
         y = transform.analysis(ahead)
         turned = _times_i(y, -1)
@@ -88,12 +87,6 @@ class _Convolution(Operation):
             gradient if needed[5] else None,
             None,
         )
-
-    @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> tuple[Tensor, None]:
-        (v, *weights, _), (of_v, *of_weights, _) = ctx.saved_tensors, tangents
-        moved = _Convolution.run(of_v, *weights, None, None, ctx.transform)[0]
-        return moved + _Convolution.run(v, *of_weights, ctx.transform)[0], None
 
 
 def _times_i(z: Tensor, sign: int = 1) -> Tensor:

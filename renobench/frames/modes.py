@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from renobench.frames.constants import kept
-from renobench.frames.operations import Linear
+from renobench.frames.operations import Linear, is_recorded
 from renobench.frames.products import multiply
 
 # Products cost in proportion to the modes kept. Past this wavenumber the FFT is faster.
@@ -129,7 +129,7 @@ class ByProducts(ModeTransform):
         for matrix in self.forward:
             z = z.reshape(done, matrix.shape[1], -1)
             if done == 1 or self.reverses:
-                z = multiply(matrix, z.transpose(0, 1).flatten(1))
+                z = multiply(matrix, z.transpose(0, 1).reshape(z.shape[1], -1))
             else:
                 z = matrix.expand(done, -1, -1).bmm(z)
             done *= len(matrix)
@@ -175,12 +175,15 @@ class _Sparse:
     ) -> None:
         order = np.argsort(rows, kind="stable")
         starts = np.searchsorted(rows[order], np.arange(rows.max() + 1))
-        self.columns, self.starts = (
-            torch.tensor(a, device=place["device"]) for a in (columns[order], starts)
+        self.rows, self.columns, self.starts = (
+            torch.tensor(a, device=place["device"]) for a in (rows[order], columns[order], starts)
         )
         self.entries = torch.tensor(entries[order], **place)
 
     def __call__(self, x: Tensor) -> Tensor:
+        if is_recorded():  # It has only a first derivative.
+            terms = x[self.columns] * self.entries[:, None]
+            return x.new_zeros(len(self.starts), x.shape[1]).index_add(0, self.rows, terms)
         return torch.embedding_bag(x, self.columns, self.starts, per_sample_weights=self.entries)[0]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from renobench.frames.operations import Linear, Operation, under_torch_func
+from renobench.frames.operations import Linear, Operation, is_recorded
 
 # oneDNN, which torch ships for its convolutions, multiplies the thin matrices of an FNO two to
 # four times as fast as torch's BLAS does on AMD processors. Small products do not repay its call.
@@ -36,6 +36,10 @@ def memory_order(x: Tensor) -> list[int]:
     return sorted(range(x.ndim), key=x.stride().__getitem__, reverse=True)
 
 
+def _rows(x: Tensor) -> Tensor:
+    return x.reshape(-1, x.shape[-1])
+
+
 def _restored(x: Tensor, order: Sequence[int]) -> Tensor:
     return x.permute([order.index(axis) for axis in range(x.ndim)])
 
@@ -48,12 +52,7 @@ def elementwise(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 def _suits_onednn(a: Tensor, b: Tensor) -> bool:
     """oneDNN's operators have no derivatives, so they serve only inside an `Operation`."""
-    return (
-        _HAS_ONEDNN
-        and a.is_cpu
-        and a.dtype == b.dtype == torch.float32
-        and not (Operation.is_recorded() or under_torch_func())
-    )
+    return _HAS_ONEDNN and a.is_cpu and a.dtype == b.dtype == torch.float32 and not is_recorded()
 
 
 def multiply(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -70,7 +69,7 @@ def multiply(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
 def multiply_onto(base: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """base + x @ weightᵀ + bias. It may overwrite `base`, which must be contiguous."""
     if x.numel() * len(weight) < _MIN_FUSED_MULTIPLIES or not _suits_onednn(x, weight):
-        return multiply(x.flatten(0, -2), weight.T, bias).view_as(base).add_(base)
+        return multiply(_rows(x), weight.T, bias).view_as(base).add_(base)
     # Only oneDNN's convolution adds to its result, so the two become images.
     images = [t.reshape(1, 1, -1, t.shape[-1]).movedim(3, 1) for t in (base, x.contiguous())]
     torch.ops.mkldnn._convolution_pointwise_.binary(
@@ -103,20 +102,19 @@ class OverChannels(Operation):
     @staticmethod
     def compute(v: Tensor, weight: Tensor, bias: Tensor | None, plus: Tensor | None) -> Tensor:
         values = stored(v)
-        rows = multiply(values.flatten(0, -2), weight.T, bias)
+        rows = multiply(_rows(values), weight.T, bias)
         result = shown(rows.view(*values.shape[:-1], len(weight)))
         return result if plus is None else result.add_(plus)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    def keep(ctx: Any, inputs: tuple[Any, ...], result: Tensor) -> None:
         v, weight, *_ = inputs
         ctx.save_for_backward(v if weight.requires_grad else None, weight)
-        ctx.save_for_forward(v, weight)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (v, weight), needed = ctx.saved_tensors, ctx.needs_input_grad
-        rows = stored(gradient).flatten(0, -2)
+        rows = _rows(stored(gradient))
         return (
             OverChannels.run(gradient, weight.T, None, None) if needed[0] else None,
             summed(rows, stored(v)) if needed[1] else None,
@@ -124,15 +122,10 @@ class OverChannels(Operation):
             gradient if needed[3] else None,
         )
 
-    @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Tensor:
-        (v, weight), (of_v, *others) = ctx.saved_tensors, tangents
-        return OverChannels.run(of_v, weight, None, None) + OverChannels.run(v, *others)
-
 
 def summed(a: Tensor, b: Tensor) -> Tensor:
     """aᵀ @ b over all axes but the last, in blocks for the threads to share if the sum is long."""
-    a, b = a.flatten(0, -2), b.flatten(0, -2)
+    a, b = _rows(a), _rows(b)
     if b.shape[1] == 1 < a.shape[1]:
         return multiply(b.T, a).T
     if a.shape[1] == 1 or len(a) < 8 * max(a.shape[1], b.shape[1]):
@@ -140,4 +133,4 @@ def summed(a: Tensor, b: Tensor) -> Tensor:
     blocks = 8
     if rest := len(a) % blocks:
         return summed(a[rest:], b[rest:]).addmm(a[:rest].T, b[:rest])
-    return a.unflatten(0, (blocks, -1)).mT.bmm(b.unflatten(0, (blocks, -1))).sum(0)
+    return a.reshape(blocks, -1, a.shape[1]).mT.bmm(b.reshape(blocks, -1, b.shape[1])).sum(0)

@@ -44,7 +44,7 @@ class Model(nn.Module):
             checked(cls, {k: v for k, v in given.items() if k != "frame"}, "", supplied=["frame"])
             constructor(self, *args, **kwargs)
 
-        if "__init__" in vars(cls):
+        if "__init__" in vars(cls) and cls.__module__.startswith("renobench."):
             cls.__init__ = checking  # type: ignore[method-assign]
 
     def __init__(self, dim: int, frame: Frame | None) -> None:

@@ -24,19 +24,20 @@ img { max-width: 100%; zoom: .75; }
 
 
 def _source(image: Path) -> str:
-    return f"data:image/png;base64,{base64.b64encode(image.read_bytes()).decode()}"
+    content = base64.b64encode(image.read_bytes()).decode()
+    return f'id="{html.escape(image.stem)}" src="data:image/png;base64,{content}"'
 
 
 def images_in(file: Path) -> list[Path]:
-    """The PNG files beside the page `file` that it shows, if there is such a page."""
+    """The PNG files beside the page `file` that it shows, by name and content, if there is such a page."""
     text = file.read_text("utf-8", "replace") if file.exists() else ""
-    return [image for image in file.parent.glob("*.png") if f'"{_source(image)}"' in text]
+    return [image for image in file.parent.glob("*.png") if _source(image) in text]
 
 
 def page(title: str, summary: str, tables: Sequence[Table], figures: Mapping[str, Path]) -> str:
     """`figures` are PNG files under their headings."""
     images = (
-        f'<h2>{html.escape(heading)}</h2>\n<img alt="{html.escape(heading)}" src="{_source(path)}">'
+        f'<h2>{html.escape(heading)}</h2>\n<img alt="{html.escape(heading)}" {_source(path)}>'
         for heading, path in figures.items()
     )
     return "\n".join(

@@ -31,7 +31,7 @@ class Record:
     metrics: dict[str, Any] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)
     own_rows: list[Row] = field(default_factory=list)  # on its own data, and one kind of frame
-    shared_rows: list[Row] = field(default_factory=list)  # of those, what all its rivals have too
+    shared_rows: list[Row] = field(default_factory=list)  # of those, the ones for the largest ε
 
     @classmethod
     def read(cls, run: Run, tolerance: float | None = None) -> "Record":
@@ -168,22 +168,25 @@ def groups_of(records: Sequence[Record]) -> list[Group]:
     for group in groups:
         group.swept = swept
     for on_one_set in grouped(groups, lambda group: group.identity).values():
-        _choose_rows([record for group in on_one_set for record in group.finished])
+        _choose_rows(on_one_set)
     return sorted(groups, key=_order)
 
 
-def _choose_rows(rivals: Sequence[Record]) -> None:
-    """Pick the frames on which runs on one data set are compared: of one kind, and had by all."""
-    rows = [row for record in rivals for row in record.rows if row.data == record.metrics["data"]]
-    if kinds := [row.frame for row in rows]:
-        kind = rivals[0].metrics["frame"]
-        rows = [row for row in rows if row.frame == (kind if kind in kinds else kinds[0])]
-    own, shared = (
-        grouped(some, lambda row: row.run) for some in (rows, on_shared_resolutions(rows))
-    )
-    for record in rivals:
-        name = str(record.run.folder)
-        record.own_rows, record.shared_rows = own.get(name, []), shared.get(name, [])
+def _choose_rows(rivals: Sequence[Group]) -> None:
+    """Pick the frames on which groups are compared: those that all have, if any of them spans."""
+    for group in rivals:
+        rows = [row for r in group.finished for row in r.rows if row.data == group.identity]
+        kinds = [row.frame for row in rows]
+        for record in group.finished if kinds else ():
+            kind = record.metrics["frame"] if record.metrics["frame"] in kinds else kinds[0]
+            record.own_rows = [
+                r for r in record.rows if (r.data, r.frame) == (group.identity, kind)
+            ]
+    records = [record for group in rivals for record in group.finished]
+    shared = on_shared_resolutions([row for record in records for row in record.own_rows])
+    sizes = {row.resolution for row in shared} if largest_eps(shared) is not None else None
+    for record in records:
+        record.shared_rows = [r for r in record.own_rows if not sizes or r.resolution in sizes]
 
 
 def _without_seed(record: Record) -> str:

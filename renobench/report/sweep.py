@@ -114,19 +114,23 @@ def _table(groups: Sequence[Group]) -> Table:
     if judged := [r.own_rows[0] for g in groups for r in g.finished if r.own_rows]:
         table.title += f" ({', '.join(sorted({row.frame for row in judged}))} frame)"
         table.notes.append(tolerance_note(judged))
-        runs = [record for group in groups for record in group.finished]
-        if any(record.shared_rows != record.own_rows for record in runs):
-            sizes = sorted({row.resolution for record in runs for row in record.shared_rows})
-            table.notes.append(
-                f"The largest ε is over the resolutions that all runs have: {sizes}. "
-                "The verdict is over all that each has."
-            )
+        table.notes += _about_resolutions([r for g in groups for r in g.finished if r.own_rows])
         for group in groups:
             if 0 < (count := sum(bool(r.own_rows) for r in group.finished)) < len(group.finished):
                 table.notes.append(
                     f"{group.label()}: ε is from {count} of {len(group.finished)} seeds."
                 )
     return table
+
+
+def _about_resolutions(records: Sequence[Record]) -> list[str]:
+    """A note, if the runs were not all evaluated at the same resolutions."""
+    own = {tuple(row.resolution for row in record.own_rows) for record in records}
+    compared = {tuple(row.resolution for row in record.shared_rows) for record in records}
+    if len(compared) > 1:
+        return ["The runs have no spanning resolution in common, so their ε does not compare."]
+    note = f"The largest ε is over the resolutions that all runs have: {list(compared.pop())}."
+    return [f"{note} A verdict is over all that its runs have."] if len(own) > 1 else []
 
 
 def _cell(value: object, form: str = "") -> str:

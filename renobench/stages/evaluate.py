@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from renobench.aliasing import is_wrapped
+from renobench.data.files.reader import PATH_KEYS, Reader
 from renobench.data.source import Dataset, Source
 from renobench.errors import UserError
 from renobench.frames import Frame
@@ -16,7 +17,7 @@ from renobench.jobs import Settings
 from renobench.limits import require_grid_room
 from renobench.measures import default_resolutions, mean_error, measure, target_aliasing
 from renobench.models.layers import hidden_channels
-from renobench.options import Count, build, fill
+from renobench.options import Count, build, fill, target_of
 from renobench.results import TOLERANCE, Measures, Row, finite
 from renobench.runs import Run, label_of
 from renobench.stages.generate import open_data
@@ -92,7 +93,8 @@ def _found_again(data: Settings, run: Run) -> Settings:
         places = (root.joinpath(*parts[start:]) for start in range(len(parts)) for root in roots)
         return str(next(filter(Path.exists, places), stored))
 
-    return data | {key: found(value) for key, value in data.items() if key.endswith("path")}
+    is_read = issubclass(target_of(Source, data, "data"), Reader)
+    return data | {key: found(data[key]) for key in PATH_KEYS if is_read and key in data}
 
 
 def is_current(run: Run, settings: Settings, rows: Sequence[Row]) -> bool:

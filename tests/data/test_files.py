@@ -283,7 +283,7 @@ def test_a_test_file_gives_its_test_arrays_and_is_checked_like_the_first():
         opened(File, "a.h5", test_path="b.h5", **names), X[:, None], Y[:, None], "periodic"
     )
     with pytest.raises(UserError, match="Two files"):
-        opened(File, "a.h5", test_path=["b.h5", "c.h5"], **names)
+        File(path="a.h5", test_path=["b.h5", "c.h5"], **names).check(Path("cache"))
     hdf5("d.h5", {k: np.pad(a, [(0, 0), (0, 1), (0, 1)], "wrap") for k, a in arrays(16).items()})
     with pytest.raises(UserError, match=r"d\.h5.*repeats the first"):
         opened(File, "a.h5", test_path="d.h5", **names)

@@ -445,3 +445,12 @@ def test_a_model_may_read_torchs_older_switches_and_hold_sparse_buffers():
         assert torch.get_float32_matmul_precision() == "high"
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+def test_a_fault_below_round_off_is_never_called_equivalent():
+    def pressure(x):
+        return torch.cat([x, 1e5 + 0.1 * x.relu()], 1)
+
+    x = torch.cat([torch.zeros(1, 1, 2**15), torch.randn(2, 1, 2**15)])
+    assert audit(Code(pressure), x, [2**15 + 1]).equivalent is False
+    assert audit(Code(lambda x: pressure(x.float())), torch.randn(4, 1, 32)).equivalent is None

@@ -110,6 +110,28 @@ def test_the_fused_layer_has_the_derivatives_of_finite_differences(periods):
     assert torch.autograd.gradgradcheck(function, arguments, fast_mode=True)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:There is a performance drop")
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize("shape", [(7,), (5, 4)])
+def test_every_way_to_a_second_derivative_gives_that_of_finite_differences(shape):
+    model = FNO(dim=len(shape), width=3, depth=2, max_wavenumber=1).double()
+    x, direction = (torch.randn(1, 1, *shape, dtype=torch.float64) for _ in "xd")
+
+    def function(t):
+        return model(x + t * direction).square().sum()
+
+    zero, step = torch.zeros((), dtype=torch.float64), 1e-3
+    expected = (function(step) - 2 * function(0) + function(-step)) / step**2
+    for outer, inner in itertools.product([torch.func.jacfwd, torch.func.jacrev], repeat=2):
+        close(outer(inner(function))(zero), expected, 1e-6)
+    close(torch.autograd.functional.hessian(function, zero), expected, 1e-6)
+
+
+def test_a_jacobian_may_be_vectorised():
+    model, x = FNO(width=3, depth=2, max_wavenumber=1).double(), torch.randn(1, 1, 5, 4).double()
+    close(*(torch.autograd.functional.jacobian(model, x, vectorize=v) for v in (True, False)))
+
+
 def test_hooks_on_the_parts_of_a_layer_are_obeyed_and_its_output_may_be_overwritten():
     layer, v = Affine(2, (2,), (1.0,), gain=1).double(), torch.randn(3, 2, 7, dtype=torch.float64)
     layer(v).relu_().sum().backward()

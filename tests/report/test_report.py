@@ -1,3 +1,4 @@
+import shutil
 import statistics
 import subprocess
 import sys
@@ -133,8 +134,8 @@ def test_a_new_report_removes_its_own_stale_figures_and_no_others(cli):
     stored("a", width=4), stored("b", width=8)
     cli("report runs=s hydra.run.dir=paper")
     assert Path("paper/error_vs_model_width.pdf").exists()
-    for name in ("error_vs_time.png", "error_vs_time.pdf"):
-        Path("paper", name).write_text("mine")
+    Path("paper/error_vs_time.pdf").write_text("mine")
+    shutil.copy("paper/error_vs_eps.png", "paper/error_vs_time.png")
     cli("report runs=s/a hydra.run.dir=paper")
     left = {path.stem for path in Path("paper").glob("error_vs_*")}
     assert left == {"error_vs_eps", "error_vs_time"}
@@ -158,4 +159,9 @@ def test_models_are_compared_on_the_resolutions_that_all_have(cli):
     groups = groups_of([Record.read(run) for run in find_runs(Path("s"))])
     assert [g.spreads["largest_eps"].mean for g in groups] == [0.01, 0.01, 0]
     assert {g.verdict for g in groups} == {"not equivalent"}
+    lone = stored("d", model="unet")
+    write_rows(lone.aliasing_file, [replace(lone.rows()[1], resolution=40)])
+    assert "no spanning resolution in common" in " ".join(cli("report runs=s").split())
+    groups = groups_of([Record.read(run) for run in find_runs(Path("s"))])
+    assert [g.spreads["largest_eps"].mean for g in groups] == [0.7, 0.01, 0.7, 0.01]
     assert "takes no eval.resolutions" in cli("report runs=s eval.resolutions=[9]", 2)

@@ -164,7 +164,8 @@ class _Unpacked:
         self.array, self.shape, self.dtype = array, array.shape, array.dtype
         stated = {name: np.ravel(array.attrs[name]) for name in _PACKING & {*array.attrs}}
         self.missing = [*stated.get("_FillValue", ()), *stated.get("missing_value", ())]
-        self.scale, self.offset = stated.get("scale_factor", 1), stated.get("add_offset", 0)
+        # Adding −0.0 changes no number, not even the sign of a zero.
+        self.scale, self.offset = stated.get("scale_factor", 1), stated.get("add_offset", -0.0)
 
     def __getitem__(self, index: Any) -> np.ndarray:
         packed = self.array[index]

@@ -3,6 +3,7 @@
 import itertools
 import operator
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -23,6 +24,7 @@ from renobench.options import Count
 from renobench.samples import Split
 from renobench.terminal import say
 
+PATH_KEYS = ("path", "target_path", "test_path", "test_target_path")
 _TEST_SHARE = 0.2
 
 
@@ -69,12 +71,6 @@ class Reader(Source):
     def open(self, cache: Path, device: torch.device) -> Dataset:
         (train, *tests), frame = self._views, self._training_frame
         tests.sort(key=lambda pair: pair[0].native.shape)
-        for (coarser, _), (finer, _) in itertools.pairwise(tests):
-            if coarser.native.shape == finer.native.shape:
-                raise UserError(
-                    f"Two files of data.test_path are on {finer.native}. "
-                    "Keep one, and test on the other with eval.test_path."
-                )
         usable = (
             test for test in tests if all(map(operator.ge, test[0].native.shape, frame.shape))
         )
@@ -152,6 +148,14 @@ class Reader(Source):
                 f"Choose {native.resolution} or less."
             )
         return native.at(self.resolution or native.resolution)
+
+    def check(self, cache: Path) -> None:
+        grids = Counter(inputs.native.shape for inputs, _ in self._views[1:])
+        for shape in (shape for shape, count in grids.items() if count > 1):
+            raise UserError(
+                f"Two files of data.test_path have the grid {shape}. "
+                "Keep one, and test on the other with eval.test_path."
+            )
 
     def test_count(self) -> int:
         return len(self._views[1][0])
