@@ -2,18 +2,22 @@
 
 import ctypes
 import gc
+import multiprocessing
 import re
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+T = TypeVar("T")
 Work = Callable[[], object]
 
 
@@ -75,6 +79,11 @@ def costs(*works: Work, budget: float = 1.5, least: int = 5) -> list[Cost]:
         rounds.append([seconds_of(work) for work in works])
     medians = map(statistics.median, zip(*rounds, strict=True))
     return list(map(Cost, medians, peaks))
+
+
+def in_new_process(function: Callable[..., T], *arguments: object) -> T:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def process_cost(arguments: Sequence[object], folder: Path) -> tuple[Cost, str]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from benchmarks.harness import DEVICE, Line, Work, costs, grid_name
+from benchmarks.harness import DEVICE, Cost, Line, Work, costs, grid_name, in_new_process
 from benchmarks.peer import relative_error, twin
 from renobench import models
 from renobench.frames import Frame
@@ -40,8 +40,8 @@ HELD_OUT = [
     ((33, 33), 128, 8),
     ((97, 97), 1, 16),
     ((256, 256), 2, 16),
-    ((512, 512), 1, 12),
     ((31, 31, 31), 4, 4),
+    ((512, 512), 1, 12),  # From here on glibc keeps freed memory, for both sides.
     ((64, 64, 64), 1, 8),
 ]
 
@@ -117,6 +117,18 @@ def fno(_: Path) -> Iterator[Line]:
         yield Line(f"FNO {kind}, geometric mean", note=note)
 
 
+def alone(_: Path) -> Iterator[Line]:
+    """A user's own loop, each side in a process of its own, where it pays for its page faults."""
+    rounds = [[in_new_process(_step_alone, ours) for ours in (True, False)] for _ in range(3)]
+    medians = (sorted(side, key=lambda cost: cost.seconds)[1] for side in zip(*rounds, strict=True))
+    yield Line("FNO step 61², batch 16, k≤8, in a user's loop", *medians, "separate processes")
+
+
+def _step_alone(ours: bool) -> Cost:
+    model = models.FNO(2, 1, 1, WIDTH, DEPTH, 8) if ours else twin(2, WIDTH, DEPTH, 8)
+    return costs(peer_step(model, torch.randn(16, 1, 61, 61, device=DEVICE)), budget=3)[0]
+
+
 def others(_: Path) -> Iterator[Line]:
     x = torch.randn(16, 1, 61, 61, device=DEVICE)
     for name in models.__all__:
@@ -132,7 +144,6 @@ def others(_: Path) -> Iterator[Line]:
 
 
 def scaling(_: Path) -> Iterator[Line]:
-    """Ten times the points. Its large tensors change the allocator, so this section comes last."""
     for shapes in (((6554,), (65536,)), ((162, 162), (512, 512)), ((30,) * 3, (64, 65, 65))):
         inputs = (torch.randn(2, 1, *shape, device=DEVICE) for shape in shapes)
         small, large = costs(*(our_step(models.FNO(x.ndim - 2), x) for x in inputs), least=3)

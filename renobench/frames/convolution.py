@@ -54,7 +54,7 @@ class _Convolution(Operation):
     ) -> tuple[Tensor, Tensor]:
         values = stored(v)
         z = transform.analysis(values)
-        result = transform.synthesis(z.bmm(real).baddbmm(_times_i(z), imaginary))
+        result = transform.synthesis(z.bmm(real).baddbmm_(_times_i(z), imaginary))
         if weight is not None:
             result = multiply_onto(result, values, weight, bias)
         return shown(result) if plus is None else shown(result).add_(plus), z
@@ -76,7 +76,7 @@ class _Convolution(Operation):
         of_weight = summed(ahead, values) if needed[3] else None
         of_v = None
         if needed[0]:
-            of_v = transform.synthesis(y.bmm(real.mT).baddbmm(turned, imaginary.mT))
+            of_v = transform.synthesis(y.bmm(real.mT).baddbmm_(turned, imaginary.mT))
             of_v = shown(of_v if weight is None else multiply_onto(of_v, ahead, weight.T))
         return (
             of_v,

@@ -29,7 +29,7 @@ def _source(image: Path) -> str:
 
 
 def images_in(file: Path) -> list[Path]:
-    """The PNG files beside the page `file` that it shows, by name and content, if there is such a page."""
+    """The PNG files that the page `file` shows, by name and content, if there is such a page."""
     text = file.read_text("utf-8", "replace") if file.exists() else ""
     return [image for image in file.parent.glob("*.png") if _source(image) in text]
 

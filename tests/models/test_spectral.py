@@ -172,7 +172,7 @@ def test_the_tuned_path_has_second_and_forward_derivatives():
         assert (a - b).norm() <= 1e-3 * b.norm()
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:There is a performance drop")
 @pytest.mark.parametrize(
     ("n", "first_call"),
     [
