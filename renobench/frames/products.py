@@ -18,7 +18,7 @@ from renobench.frames.operations import Linear, Operation, is_recorded
 # oneDNN, which torch ships for its convolutions, multiplies the thin matrices of an FNO two to
 # four times as fast as torch's BLAS does on AMD processors. Small products do not repay its call.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() == "x86_64"
-_MIN_ONEDNN_MULTIPLIES, _MIN_FUSED_MULTIPLIES = 2**22, 2**25
+_MIN_ONEDNN_MULTIPLIES, _MIN_CONVOLVED_MULTIPLIES = 2**22, 2**25
 
 
 def stored(x: Tensor) -> Tensor:
@@ -55,9 +55,21 @@ def _suits_onednn(a: Tensor, b: Tensor) -> bool:
     return _HAS_ONEDNN and a.is_cpu and a.dtype == b.dtype == torch.float32 and not is_recorded()
 
 
+def _suits_convolution(x: Tensor, y: Tensor) -> bool:
+    """Whether a map between the last axes of `x` and `y` is fastest as a 1 × 1 convolution."""
+    is_large = x.numel() * y.shape[-1] >= _MIN_CONVOLVED_MULTIPLIES
+    return is_large and min(x.shape[-1], y.shape[-1]) >= 16 and _suits_onednn(x, y)
+
+
+def _image(x: Tensor) -> Tensor:
+    return x.contiguous().view(1, 1, -1, x.shape[-1]).permute(0, 3, 1, 2)
+
+
 def multiply(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """a @ b + bias, by the faster library."""
     (rows, inner), columns = a.shape, b.shape[1]
+    if inner == 1:
+        return a * b if bias is None else torch.addcmul(bias, a, b)
     multiplies = max(rows, 16) * max(inner, 16) * max(columns, 16)
     if multiplies >= _MIN_ONEDNN_MULTIPLIES and _suits_onednn(a, b):
         weight = b.T if b.is_contiguous() else b.T.contiguous()
@@ -68,10 +80,9 @@ def multiply(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def multiply_onto(base: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """base + x @ weightᵀ + bias. It may overwrite `base`, which must be contiguous."""
-    if x.numel() * len(weight) < _MIN_FUSED_MULTIPLIES or not _suits_onednn(x, weight):
+    if not _suits_convolution(x, base):
         return multiply(_rows(x), weight.T, bias).view_as(base).add_(base)
-    # Only oneDNN's convolution adds to its result, so the two become images.
-    images = [t.reshape(1, 1, -1, t.shape[-1]).movedim(3, 1) for t in (base, x.contiguous())]
+    images = _image(base), _image(x)  # Only oneDNN's convolution adds to its result.
     torch.ops.mkldnn._convolution_pointwise_.binary(
         *images, weight[..., None, None], bias, [0], [1], [1], 1, "add", None, None, [], None
     )
@@ -125,6 +136,11 @@ class OverChannels(Operation):
 
 def summed(a: Tensor, b: Tensor) -> Tensor:
     """aᵀ @ b over all axes but the last, in blocks for the threads to share if the sum is long."""
+    if _suits_convolution(a, b):
+        like, wanted = a.new_empty(a.shape[-1], b.shape[-1], 1, 1), [False, True, False]
+        return torch.ops.aten.convolution_backward(
+            _image(a), _image(b), like, None, [1], [0], [1], False, [0], 1, wanted
+        )[1].view(like.shape[:2])
     a, b = _rows(a), _rows(b)
     if b.shape[1] == 1 < a.shape[1]:
         return multiply(b.T, a).T

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from renobench.aliasing import Wrapped
 from renobench.frames import Frame, change_frame
 from renobench.models.activations import make_activation
-from renobench.models.layers import Conv, Coordinates, FixedGridModel
+from renobench.models.layers import Conv, Coordinates
+from renobench.models.model import FixedGridModel
 from renobench.models.unet import Level
 from renobench.options import Count, Depth, Dimension
 

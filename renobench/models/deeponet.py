@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from renobench.aliasing import Wrapped
 from renobench.frames import Frame
 from renobench.models.activations import make_activation
-from renobench.models.layers import FixedGridModel, feed_forward
+from renobench.models.layers import feed_forward
+from renobench.models.model import FixedGridModel
 from renobench.options import Count, Depth, Dimension
 
 _TRUNK_WAVENUMBER = 8

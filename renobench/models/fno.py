@@ -3,12 +3,12 @@
 from torch import Tensor, nn
 
 from renobench.models.fourier import FourierNetwork, Layer
-from renobench.models.layers import Affine
+from renobench.models.layers import Affine, activated
 
 
 class FourierLayer(Layer):
     def forward(self, v: Tensor) -> Tensor:
-        return self.activation(self.affine(v))
+        return activated(self.activation, self.affine, v)
 
 
 class FNO(FourierNetwork):

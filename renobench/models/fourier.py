@@ -1,7 +1,6 @@
 """What the Fourier family shares: a lifting, a stack of layers around A, and a projection."""
 
 from abc import ABC, abstractmethod
-from collections import OrderedDict
 from typing import ClassVar
 
 from torch import Tensor, nn
@@ -9,7 +8,8 @@ from torch import Tensor, nn
 from renobench.errors import UserError
 from renobench.frames import Frame, Space, change_frame
 from renobench.models.activations import BETA, make_activation, require_inverse
-from renobench.models.layers import Affine, Coordinates, Dealiased, Model, Pointwise
+from renobench.models.layers import Affine, Coordinates, Dealiased, Pointwise, activated
+from renobench.models.model import Model
 from renobench.options import Count, Depth, Dimension, Natural, NonNegative, Positive
 
 
@@ -71,13 +71,9 @@ class FourierNetwork(Model, ABC):
                 for index in range(depth)
             )
         )
-        projection = OrderedDict(
-            hidden=Pointwise(width, 2 * width),
-            # The projection needs no inverse, and GELU is faster than softplus and aliases less.
-            activation=make_activation("gelu" if self.bregman else activation, beta),
-            output=Pointwise(2 * width, out_channels),
-        )
-        self.projection = within_band(nn.Sequential(projection))
+        # The projection needs no inverse, and GELU is faster than softplus and aliases less.
+        last = make_activation("gelu" if self.bregman else activation, beta)
+        self.projection = within_band(Projection(width, last, out_channels))
 
     @abstractmethod
     def first_gain(self, depth: int) -> float:
@@ -100,6 +96,18 @@ class FourierNetwork(Model, ABC):
                 "Take its plain twin with cure=wrapper."
             )
         return Frame.band(bandlimits)
+
+
+class Projection(nn.Module):
+    """A pointwise network of two layers, with twice the `width` between them."""
+
+    def __init__(self, width: int, activation: nn.Module, out_channels: int) -> None:
+        super().__init__()
+        self.hidden, self.activation = Pointwise(width, 2 * width), activation
+        self.output = Pointwise(2 * width, out_channels)
+
+    def forward(self, v: Tensor) -> Tensor:
+        return self.output(activated(self.activation, self.hidden, v))
 
 
 class Layer(nn.Module):

@@ -1,77 +1,25 @@
 """The layers that the models share. Each takes and returns (batch, channel, *grid)."""
 
-import inspect
 import itertools
 import math
 from collections.abc import Sequence
-from functools import wraps
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from renobench.aliasing import Wrapped, require_grid
+from renobench.aliasing import require_grid
 from renobench.devices import expect_tensors_like
 from renobench.errors import UserError
 from renobench.frames import Axis, Frame, Space, change_frame
 from renobench.frames.constants import constant
 from renobench.frames.convolution import convolve
 from renobench.frames.modes import mode_count
-from renobench.frames.products import OverChannels
-from renobench.options import checked
+from renobench.frames.operations import is_recorded
+from renobench.frames.products import OverChannels, elementwise
+from renobench.models.activations import GELU
 
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
-
-
-class Model(nn.Module):
-    """What our models share: a training frame, which is 61 periodic points per axis by default.
-
-    `forward` takes the frame of its input, which by default is of the training frame's kind.
-    """
-
-    takes_frame = True
-    # Samples do not interact, so a batch is trained on in pieces of this many cache-sized chunks.
-    piece_scale = 2
-
-    def __init_subclass__(cls) -> None:
-        """Refuse in Python the arguments that a config would be refused for."""
-        constructor = cls.__init__
-
-        @wraps(constructor)
-        def checking(self: Model, *args: Any, **kwargs: Any) -> None:
-            given = inspect.signature(cls).bind(*args, **kwargs).arguments
-            checked(cls, {k: v for k, v in given.items() if k != "frame"}, "", supplied=["frame"])
-            constructor(self, *args, **kwargs)
-
-        if "__init__" in vars(cls) and cls.__module__.startswith("renobench."):
-            cls.__init__ = checking  # type: ignore[method-assign]
-
-    def __init__(self, dim: int, frame: Frame | None) -> None:
-        super().__init__()
-        self.frame = frame or Frame.of("periodic", [61] * dim)
-        if not (isinstance(self.frame, Frame) and self.frame.dim == dim):
-            raise UserError(
-                f"frame={frame} does not fit dim={dim}. "
-                'Give both, as in dim=2, frame=Frame.of("periodic", (64, 64)).'
-            )
-
-    def frame_of(self, x: Tensor, frame: Frame | None) -> Frame:
-        if x.ndim != self.frame.dim + 2:
-            raise UserError(
-                f"This model takes (batch, channel, *grid) with {self.frame.dim} grid axes, "
-                f"not the shape {tuple(x.shape)}."
-            )
-        return frame or self.frame.resized(x.shape[2:])
-
-
-class FixedGridModel(Model):
-    """A model whose network fits the training grid alone. Other grids reach it through eq. 3.6."""
-
-    wrapped: Wrapped
-
-    def forward(self, x: Tensor, frame: Frame | None = None) -> Tensor:
-        return self.wrapped(x, self.frame_of(x, frame)).contiguous()
 
 
 class Pointwise(nn.Linear):
@@ -138,11 +86,19 @@ class Affine(nn.Module):
         )
 
 
-def _is_watched(module: nn.Module, kind: type[nn.Module]) -> bool:
+def activated(activation: nn.Module, linear: nn.Module, v: Tensor) -> Tensor:
+    """σ(linear(v)). Where nothing else can see linear(v), GELU overwrites it, which is faster."""
+    parts = (_is_watched(part, Affine, SpectralConv, Pointwise) for part in linear.modules())
+    if is_recorded() or _is_watched(activation, GELU) or any(parts):
+        return activation(linear(v))
+    return elementwise(torch.ops.aten.gelu_, linear(v))
+
+
+def _is_watched(module: nn.Module, *kinds: type[nn.Module]) -> bool:
     """Whether a call of `module` must really be made: for a hook, an audit or a replacement."""
     own = vars(module)
     hooks = (own[name] or getattr(nn.modules.module, f"_global{name}") for name in _HOOKS)
-    return type(module) is not kind or "forward" in own or any(hooks)
+    return type(module) not in kinds or "forward" in own or any(hooks)
 
 
 class Dealiased(nn.Module):

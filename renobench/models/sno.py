@@ -6,7 +6,8 @@ from torch import Tensor, nn
 
 from renobench.frames import Frame, change_frame
 from renobench.models.activations import make_activation
-from renobench.models.layers import Model, SpectralConv, feed_forward
+from renobench.models.layers import SpectralConv, feed_forward
+from renobench.models.model import Model
 from renobench.options import Count, Depth, Dimension, Natural
 
 

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from renobench.frames import Frame
 from renobench.models.activations import make_activation
-from renobench.models.layers import Conv, Coordinates, Model
+from renobench.models.layers import Conv, Coordinates
+from renobench.models.model import Model
 from renobench.options import Count, Depth, Dimension
 
 Resize = Callable[[Tensor, Sequence[int]], Tensor]

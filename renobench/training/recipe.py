@@ -12,7 +12,8 @@ from renobench.data.source import Layout, Source
 from renobench.errors import UserError
 from renobench.jobs import Settings
 from renobench.limits import require_grid_room, require_memory
-from renobench.models.layers import Model, hidden_channels
+from renobench.models.layers import hidden_channels
+from renobench.models.model import Model
 from renobench.models.normalised import Normalised
 from renobench.options import Count, NonNegative, build, fill, target_of
 from renobench.training.losses import Loss

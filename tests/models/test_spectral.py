@@ -127,6 +127,16 @@ def test_every_way_to_a_second_derivative_gives_that_of_finite_differences(shape
     close(torch.autograd.functional.hessian(function, zero), expected, 1e-6)
 
 
+def test_inference_equals_training_and_overwrites_nothing_that_a_hook_has_seen():
+    model, x, seen = FNO(dim=1, width=3).double(), torch.randn(2, 1, 9).double(), []
+    expected, first = model(x), model.layers[0].affine(model.lifting(x))
+    with torch.no_grad():
+        close(model(x), expected)
+        model.layers[0].affine.spectral.register_forward_hook(lambda *call: seen.append(call[2]))
+        close(model(x), expected)
+    close(seen[0], first)
+
+
 def test_a_jacobian_may_be_vectorised():
     model, x = FNO(width=3, depth=2, max_wavenumber=1).double(), torch.randn(1, 1, 5, 4).double()
     close(*(torch.autograd.functional.jacobian(model, x, vectorize=v) for v in (True, False)))

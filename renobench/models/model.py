@@ -1,0 +1,62 @@
+"""What our models share."""
+
+import inspect
+from functools import wraps
+from typing import Any
+
+from torch import Tensor, nn
+
+from renobench.aliasing import Wrapped
+from renobench.errors import UserError
+from renobench.frames import Frame
+from renobench.options import checked
+
+
+class Model(nn.Module):
+    """A model with a training frame, which is 61 periodic points per axis by default.
+
+    `forward` takes the frame of its input, which by default is of the training frame's kind.
+    """
+
+    takes_frame = True
+    # Samples do not interact, so a batch is trained on in pieces of this many cache-sized chunks.
+    piece_scale = 2
+
+    def __init_subclass__(cls) -> None:
+        """Refuse in Python the arguments that a config would be refused for."""
+        constructor = cls.__init__
+
+        @wraps(constructor)
+        def checking(self: Model, *args: Any, **kwargs: Any) -> None:
+            given = inspect.signature(cls).bind(*args, **kwargs).arguments
+            checked(cls, {k: v for k, v in given.items() if k != "frame"}, "", supplied=["frame"])
+            constructor(self, *args, **kwargs)
+
+        if "__init__" in vars(cls) and cls.__module__.startswith("renobench."):
+            cls.__init__ = checking  # type: ignore[method-assign]
+
+    def __init__(self, dim: int, frame: Frame | None) -> None:
+        super().__init__()
+        self.frame = frame or Frame.of("periodic", [61] * dim)
+        if not (isinstance(self.frame, Frame) and self.frame.dim == dim):
+            raise UserError(
+                f"frame={frame} does not fit dim={dim}. "
+                'Give both, as in dim=2, frame=Frame.of("periodic", (64, 64)).'
+            )
+
+    def frame_of(self, x: Tensor, frame: Frame | None) -> Frame:
+        if x.ndim != self.frame.dim + 2:
+            raise UserError(
+                f"This model takes (batch, channel, *grid) with {self.frame.dim} grid axes, "
+                f"not the shape {tuple(x.shape)}."
+            )
+        return frame or self.frame.resized(x.shape[2:])
+
+
+class FixedGridModel(Model):
+    """A model whose network fits the training grid alone. Other grids reach it through eq. 3.6."""
+
+    wrapped: Wrapped
+
+    def forward(self, x: Tensor, frame: Frame | None = None) -> Tensor:
+        return self.wrapped(x, self.frame_of(x, frame)).contiguous()
