@@ -15,8 +15,9 @@ import renobench
 from renobench.errors import UserError
 from renobench.limits import cores
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_ALWAYS_MAPPED_BYTES = 2**25
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_GLIBC_VARIABLES = ("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_", "MALLOC_MMAP_MAX_")
+_LARGE_BYTES, _ALWAYS_MAPPED_BYTES = 2**20, 2**25
 
 
 def require_known(name: str) -> None:
@@ -42,16 +43,14 @@ def tune_process() -> None:
     """Settings for a process that is ours alone. Importing the package changes none of them."""
     torch.set_num_threads(min(torch.get_num_threads(), cores()))
     torch.backends.cudnn.deterministic = True
-    _keep_freed_memory()
+    _keep_freed_memory(of_any_size=True)
 
 
 def expect_tensors_like(hidden: Tensor) -> None:
-    """In anyone's process, keep freed memory once a model's tensors are too large for glibc to.
-
-    It would map each of them anew, which makes a training step three times as slow.
-    """
-    if hidden.is_cpu and hidden.numel() * hidden.element_size() >= _ALWAYS_MAPPED_BYTES:
-        _keep_freed_memory()
+    """Have glibc keep freed memory, in anyone's process, once our models work on large tensors."""
+    size = hidden.numel() * hidden.element_size()
+    if hidden.is_cpu and size >= _LARGE_BYTES:
+        _keep_freed_memory(of_any_size=size >= _ALWAYS_MAPPED_BYTES)
 
 
 def expect_many_passes() -> None:
@@ -60,12 +59,15 @@ def expect_many_passes() -> None:
 
 
 @cache
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back after each step, and faulting them in again is slow."""
-    if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_MAX_" not in os.environ:
+def _keep_freed_memory(of_any_size: bool) -> None:
+    """glibc hands memory back after each step, and faulting it in again can take most of the next.
+
+    A user who has set any of its variables has the last word.
+    """
+    if platform.libc_ver()[0] == "glibc" and not {*_GLIBC_VARIABLES} & {*os.environ}:
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        mallopt(*((_M_MMAP_MAX, 0) if of_any_size else (_M_MMAP_THRESHOLD, _ALWAYS_MAPPED_BYTES)))
 
 
 def provenance(device: torch.device) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from renobench.frames.operations import Linear, Operation, is_recorded
 # four times as fast as torch's BLAS does on AMD processors. Small products do not repay its call.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() == "x86_64"
 _MIN_ONEDNN_MULTIPLIES, _MIN_CONVOLVED_MULTIPLIES = 2**22, 2**25
+_THIN = 4  # So few columns are quick to transpose.
 
 
 def stored(x: Tensor) -> Tensor:
@@ -142,9 +143,9 @@ def summed(a: Tensor, b: Tensor) -> Tensor:
             _image(a), _image(b), like, None, [1], [0], [1], False, [0], 1, wanted
         )[1].view(like.shape[:2])
     a, b = _rows(a), _rows(b)
-    if b.shape[1] == 1 < a.shape[1]:
+    if b.shape[1] < min(a.shape[1], _THIN):
         return multiply(b.T, a).T
-    if a.shape[1] == 1 or len(a) < 8 * max(a.shape[1], b.shape[1]):
+    if a.shape[1] < _THIN or len(a) < 8 * max(a.shape[1], b.shape[1]):
         return multiply(a.T, b)
     blocks = 8
     if rest := len(a) % blocks:

@@ -86,8 +86,11 @@ class FourierNetwork(Model, ABC):
         frame = self.frame_of(x, frame)
         # The band's own grid holds every hidden function of an alias-free network exactly.
         x = self.coordinates(x, frame) if self.band is None else change_frame(x, frame, self.band)
-        y = self.projection(self.layers(self.lifting(x)))
+        y = self.projection(self.hidden(x))
         return (y if self.band is None else change_frame(y, self.band, frame)).contiguous()
+
+    def hidden(self, x: Tensor) -> Tensor:
+        return self.layers(self.lifting(x))
 
     def _band(self, bandlimits: list[int]) -> Frame:
         if not self.frame.periodic:

@@ -79,26 +79,38 @@ class Affine(nn.Module):
     def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
         expect_tensors_like(v)
         k, w = self.spectral, self.pointwise
-        if _is_watched(k, SpectralConv) or _is_watched(w, Pointwise):
+        if is_watched(k, w):
             return k(v, w(v, plus))
-        return convolve(
-            v, k.wavenumbers, k.periods, (k.real, k.imaginary), (w.weight, w.bias), plus
-        )
+        spectral, pointwise = (k.real, k.imaginary), (w.weight, w.bias)
+        return convolve(v, k.wavenumbers, k.periods, spectral, pointwise, plus)
+
+    def after(self, lifting: Pointwise, x: Tensor) -> Tensor:
+        """A(Lx + c), as an A with the weights times (L c) on the channels of x and a constant 1."""
+        k, w = self.spectral, self.pointwise
+        lifted = torch.cat([lifting.weight, lifting.bias[:, None]], dim=1)
+        for_each_mode = lifted.T.expand(len(k.real), -1, -1)
+        products = for_each_mode.bmm(k.real), for_each_mode.bmm(k.imaginary), w.weight @ lifted
+        real, imaginary, weight = (product.to(lifted.dtype) for product in products)  # autocast
+        x = torch.cat([x, torch.ones_like(x[:, :1])], dim=1)
+        return convolve(x, k.wavenumbers, k.periods, (real, imaginary), (weight, w.bias))
 
 
 def activated(activation: nn.Module, linear: nn.Module, v: Tensor) -> Tensor:
     """σ(linear(v)). Where nothing else can see linear(v), GELU overwrites it, which is faster."""
-    parts = (_is_watched(part, Affine, SpectralConv, Pointwise) for part in linear.modules())
-    if is_recorded() or _is_watched(activation, GELU) or any(parts):
+    if is_recorded() or type(activation) is not GELU or is_watched(activation, linear):
         return activation(linear(v))
     return elementwise(torch.ops.aten.gelu_, linear(v))
 
 
-def _is_watched(module: nn.Module, *kinds: type[nn.Module]) -> bool:
-    """Whether a call of `module` must really be made: for a hook, an audit or a replacement."""
-    own = vars(module)
-    hooks = (own[name] or getattr(nn.modules.module, f"_global{name}") for name in _HOOKS)
-    return type(module) not in kinds or "forward" in own or any(hooks)
+def is_watched(*modules: nn.Module) -> bool:
+    """Whether the calls in `modules` must all be made: for a hook, an audit or a user's class."""
+    for module in modules:
+        own, home = vars(module), type(module).__module__
+        is_ours = home.startswith("renobench.") or type(module) in (nn.Sequential, nn.Identity)
+        hooks = [own[name] or getattr(nn.modules.module, f"_global{name}") for name in _HOOKS]
+        if not is_ours or "forward" in own or any(hooks) or is_watched(*own["_modules"].values()):
+            return True
+    return False
 
 
 class Dealiased(nn.Module):

@@ -7,7 +7,7 @@ from helpers import bandlimited, close, periodic
 
 from renobench import resample
 from renobench.aliasing import aliasing_error
-from renobench.frames import modes
+from renobench.frames import Frame, modes
 from renobench.models import FNO, AliasFreeFNO, ResFNO, SpectralConv
 from renobench.models.layers import Affine
 
@@ -114,7 +114,7 @@ def test_the_fused_layer_has_the_derivatives_of_finite_differences(periods):
 @pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("shape", [(7,), (5, 4)])
 def test_every_way_to_a_second_derivative_gives_that_of_finite_differences(shape):
-    model = FNO(dim=len(shape), width=3, depth=2, max_wavenumber=1).double()
+    model = FNO(dim=len(shape), width=4, depth=2, max_wavenumber=1).double()
     x, direction = (torch.randn(1, 1, *shape, dtype=torch.float64) for _ in "xd")
 
     def function(t):
@@ -135,6 +135,21 @@ def test_inference_equals_training_and_overwrites_nothing_that_a_hook_has_seen()
         model.layers[0].affine.spectral.register_forward_hook(lambda *call: seen.append(call[2]))
         close(model(x), expected)
     close(seen[0], first)
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize(
+    ("kind", "shape"), [("periodic", (9,)), ("periodic", (4, 7)), ("centres", (8, 6))]
+)
+def test_the_lifting_folded_into_the_first_layer_changes_no_value_or_gradient(kind, shape):
+    frame = Frame.of(kind, [9] * len(shape))
+    model = FNO(len(shape), width=12, depth=2, max_wavenumber=3, frame=frame).double()
+    x, calls = torch.randn(2, 1, *shape, dtype=torch.float64, requires_grad=True), []
+    folded = value_and_gradients(model, x, model.parameters())
+    model.lifting.register_forward_hook(lambda *call: calls.append(call))
+    for a, b in zip(folded, value_and_gradients(model, x, model.parameters()), strict=True):
+        close(a, b)
+    assert len(calls) == 1
 
 
 def test_a_jacobian_may_be_vectorised():
