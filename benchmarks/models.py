@@ -33,17 +33,20 @@ TUNED = [
     ((65536,), 2, 16),
     ((16, 16, 16), 4, 7),
     ((32, 32, 32), 2, 6),
+    ((33, 33), 128, 8),
+    ((256, 256), 2, 16),
 ]
 HELD_OUT = [
     ((1021,), 64, 32),
     ((6000,), 16, 24),
-    ((33, 33), 128, 8),
+    ((45, 45), 48, 10),
     ((97, 97), 1, 16),
-    ((256, 256), 2, 16),
+    ((200, 200), 3, 20),
     ((31, 31, 31), 4, 4),
-    ((512, 512), 1, 12),  # From here on glibc keeps freed memory, for both sides.
-    ((64, 64, 64), 1, 8),
+    ((40, 40, 40), 2, 9),
 ]
+# Tuned too, and last: from these on, glibc keeps blocks of any size, for both sides.
+LARGEST = [((512, 512), 1, 12), ((64, 64, 64), 1, 8)]
 
 
 def our_step(model: nn.Module, x: Tensor) -> Work:
@@ -80,10 +83,11 @@ def forward_operations(shape: tuple[int, ...], batch: int, m: int) -> float | No
     kind = mode_transform(shape, (m,) * dim, (1.0,) * dim, torch.float32, DEVICE)
     if not isinstance(kind, ByProducts):
         return None
-    transform = 2 * (m + 1) * points
-    transform += sum(4 * mode_count([m] * (i + 1)) * math.prod(shape[i:]) for i in range(1, dim))
-    layer = WIDTH * (2 * transform + WIDTH * (points + 4 * mode_count([m] * dim)))
-    return 2 * batch * (DEPTH * layer + points * WIDTH * (2 * WIDTH + 3))
+    transform = sum((2 * m + 1) ** (i + 1) * math.prod(shape[i:]) for i in range(dim))
+    mixing = WIDTH * (points + 4 * mode_count([m] * dim))
+    # The first layer takes two channels: the input's, and a constant.
+    layers = sum(c * (transform + mixing) + WIDTH * transform for c in [2] + [WIDTH] * (DEPTH - 1))
+    return 2 * batch * (layers + points * 2 * WIDTH * (WIDTH + 1))
 
 
 def fno(_: Path) -> Iterator[Line]:
@@ -95,7 +99,7 @@ def fno(_: Path) -> Iterator[Line]:
     rate = 2 * 2048**3 / fastest
     yield Line("matrix-product rate", note=f"{rate / 1e9:.0f} GFLOP/s")
     ratios: dict[str, list[float]] = {"step": [], "inference": []}
-    for shape, batch, m in TUNED + HELD_OUT:
+    for shape, batch, m in TUNED + HELD_OUT + LARGEST:
         x = torch.randn(batch, 1, *shape, device=DEVICE)
         ours = models.FNO(len(shape), 1, 1, WIDTH, DEPTH, m)
         theirs, operations = twin(len(shape), WIDTH, DEPTH, m), forward_operations(shape, batch, m)
@@ -112,7 +116,9 @@ def fno(_: Path) -> Iterator[Line]:
             yield (line := Line(name, cost, peer, ", ".join(notes)))
             ratios[kind].append(line.ratio)
     for kind, values in ratios.items():
-        whole, held = (statistics.geometric_mean(part) for part in (values, values[len(TUNED) :]))
+        whole, held = (
+            statistics.geometric_mean(part) for part in (values, values[len(TUNED) : -len(LARGEST)])
+        )
         note = f"{whole:.1f}× (held out {held:.1f}×), least {min(values):.1f}×"
         yield Line(f"FNO {kind}, geometric mean", note=note)
 
