@@ -129,9 +129,10 @@ def _tallied(
 
 def _is_doubtful(measures: Measures, sizes: Levels, tolerance: float) -> bool:
     """Whether no fault is certain, and round-off could hide one or be all that was measured."""
-    is_judged = measures.spans and not measures.is_training_frame and measures.eps_l2 is not None
-    is_fault = (measures.eps_varying or 0) > max(tolerance, measures.round_off or 0)
-    return is_judged and not is_fault and not sizes.resolve(tolerance)
+    is_open = (
+        measures.is_judged and measures.eps_l2 is not None and not measures.is_fault(tolerance)
+    )
+    return is_open and not sizes.resolve(tolerance)
 
 
 def _scores(

@@ -32,6 +32,15 @@ class Measures:
     is_training_frame: bool
     reason: str = ""  # why the model could not be measured here
 
+    @property
+    def is_judged(self) -> bool:
+        """Whether this frame enters the verdict."""
+        return self.spans and not self.is_training_frame
+
+    def is_fault(self, tolerance: float) -> bool:
+        """Whether ε exceeds both the `tolerance` and what round-off could cause."""
+        return (self.eps_varying or 0) > max(tolerance, self.round_off or 0)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Row(Measures):
@@ -57,11 +66,11 @@ class Verdict:
 
 def verdict(measures: Iterable[Measures], tolerance: float = TOLERANCE) -> Verdict:
     """Judge ε on every spanning frame other than the training frame."""
-    judged = [m for m in measures if m.spans and not m.is_training_frame]
+    judged = [m for m in measures if m.is_judged]
     if not judged:
         return Verdict(None, "no other evaluated frame spans the training space")
     scores = [(m.eps_varying, m) for m in judged if m.eps_varying is not None]
-    faults = [(eps, m) for eps, m in scores if eps > max(tolerance, m.round_off or 0)]
+    faults = [(eps, m) for eps, m in scores if m.is_fault(tolerance)]
     if faults:
         eps, worst = max(faults, key=lambda score: score[0])
         return Verdict(False, f"ε reaches {eps:.2g} of the output's variation at {worst.shape}")

@@ -19,6 +19,7 @@ from renobench.results import TOLERANCE, Row, latest, read_rows, write_rows
 # The sections that decide the trained weights. The rest may differ when a run is continued.
 TRAINING_KEYS = ("seed", "model", "data", "cure", "trainer", "optimizer", "scheduler", "loss")
 FREE_KEYS = ("trainer.checkpoint_seconds",)
+PATH_KEYS = ("path", "target_path", "test_path", "test_target_path")  # in `data` and `eval`
 _NUMBER: TypeAdapter[int | float] = TypeAdapter(int | FiniteFloat)
 
 

@@ -14,10 +14,10 @@ from renobench.cli.usage import GROUPS
 from renobench.errors import UserError
 from renobench.jobs import Settings
 from renobench.options import suggestion
-from renobench.runs import FREE_KEYS, TRAINING_KEYS, as_read, flattened
+from renobench.runs import FREE_KEYS, PATH_KEYS, TRAINING_KEYS, as_read, flattened
 
 MAX_JOBS = 10_000
-_FILE_KEY = re.compile(r"runs|resume|weights|paths\.\w+|(data|eval)\.(test_)?(target_)?path")
+_FILE_KEY = re.compile(rf"runs|resume|weights|paths\.\w+|(data|eval)\.({'|'.join(PATH_KEYS)})")
 _PATH_KEY = re.compile(rf"{_FILE_KEY.pattern}|module|.*path|hydra\.(run|sweep)\.dir")
 _PARSER = OverridesParser.create()
 

@@ -72,7 +72,7 @@ def audit(
             return result(verdict=Verdict(None, obstacle), measures=[], layers=[], spectra={})
         measures = measure(runner, samples, base, frames, tolerance=tolerance)
         ran = {f: m for f, m in zip(frames, measures, strict=True) if m.eps_l2 is not None}
-        judged = [f for f, m in ran.items() if m.spans and not m.is_training_frame]
+        judged = [f for f, m in ran.items() if m.is_judged]
         hardest = max(judged, key=lambda f: ran[f].eps_l2 or 0, default=base)
         values = _largest(
             samples, hardest, lambda c: norms(aliasing_error(runner, c, base, hardest).error), model

@@ -61,7 +61,7 @@ def tolerance_note(rows: Sequence[Row]) -> str:
 
 def largest_eps(rows: Iterable[Row]) -> float | None:
     """The largest ε that enters the verdict."""
-    judged = [row.eps_l2 for row in rows if row.spans and not row.is_training_frame]
+    judged = [row.eps_l2 for row in rows if row.is_judged]
     return max((eps for eps in judged if eps is not None), default=None)
 
 
@@ -104,12 +104,11 @@ def verdict_tables(rows: Sequence[Row]) -> list[Table]:
                 error = Run(own[0].run).metrics().get("test_error")
             cells = scientific(largest_eps(own)), scientific(on_training_grid(own, "shift_error"))
             table.rows.append([label, percent(error), *cells, outcome.word])
-            is_surprise = not outcome.equivalent and (largest_eps(own) or 0) <= own[0].tolerance
-            if outcome.equivalent is None or is_surprise:
-                hint = "; eval.frame=nodes does" * (
-                    outcome.equivalent is None and "open_nodes" in own[0].frame
-                )
+            if outcome.equivalent is None:
+                hint = "; eval.frame=nodes does" * ("open_nodes" in own[0].frame)
                 table.notes.append(f"{label}: {outcome.reason}{hint}")
+            elif not outcome.equivalent and (largest_eps(own) or 0) <= own[0].tolerance:
+                table.notes.append(f"{label}: {outcome.reason}")  # The ε column does not show why.
             unmeasured = [row for row in own if row.reason]
             for reason, failed in grouped(unmeasured, lambda row: row.reason).items():
                 sizes = ", ".join(str(row.resolution) for row in failed)

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from renobench.aliasing import is_wrapped
-from renobench.data.files.reader import PATH_KEYS, Reader
+from renobench.data.files.reader import Reader
 from renobench.data.source import Dataset, Source
 from renobench.errors import UserError
 from renobench.frames import Frame
@@ -19,7 +19,7 @@ from renobench.measures import default_resolutions, mean_error, measure, target_
 from renobench.models.layers import hidden_channels
 from renobench.options import Count, build, fill, target_of
 from renobench.results import TOLERANCE, Measures, Row, finite
-from renobench.runs import Run, label_of
+from renobench.runs import PATH_KEYS, Run, label_of
 from renobench.stages.generate import open_data
 from renobench.terminal import progress
 from renobench.training.checkpoint import Checkpoint

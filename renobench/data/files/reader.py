@@ -24,7 +24,6 @@ from renobench.options import Count
 from renobench.samples import Split
 from renobench.terminal import say
 
-PATH_KEYS = ("path", "target_path", "test_path", "test_target_path")
 _TEST_SHARE = 0.2
 
 
