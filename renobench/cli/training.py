@@ -68,6 +68,8 @@ def _settings(command: str, plan: Plan, words: list[str]) -> tuple[Settings, Run
     """One job's settings, and the run that it continues if it has `resume`."""
     resuming = any(key_of(word) == "resume" and word != "resume=null" for word in words)
     composed = plan.composer.settings([w for w in words if not (resuming and is_training_word(w))])
+    for key in filter(composed.get, ("runs", "module", "weights")):  # A YAML file may set them.
+        raise UserError(f"{command} takes no {key}. To continue a run, use resume=DIR.")
     settings = {"command": command} | {k: composed[k] for k in _STORED_KEYS if k in composed}
     if not composed["resume"]:
         return settings, None

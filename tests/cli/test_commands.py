@@ -282,3 +282,9 @@ def test_no_command_replaces_a_file_that_it_did_not_write(cli):
             mine.write_text("mine")
             assert f"such as {name}" in cli(f"{line} hydra.run.dir={mine.parent}", 2)
             assert mine.read_text() == "mine"
+
+
+def test_training_refuses_another_commands_key_in_a_file_too(cli):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/stray.yaml").write_text("# @package _global_\nruns: elsewhere\n")
+    assert "takes no runs" in cli(f"train {SMALL} experiment=stray --config-dir mine", 2)
