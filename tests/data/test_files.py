@@ -308,6 +308,25 @@ def test_netcdf_values_are_unpacked_and_missing_ones_refused():
         opened(File, "holed.nc", frame="nodes")
 
 
+def test_each_samples_group_has_a_packing_of_its_own():
+    packed, scales = np.round(1000 * Y).astype("i2"), np.arange(1.0, 11)
+    arrays = {f"Sample_{i}/{k}": a[i] for i in range(10) for k, a in (("x", X), ("y", packed))}
+    with h5py.File(hdf5("d.nc", arrays), "a") as file:
+        for i in range(1, 10):
+            file[f"Sample_{i}/y"].attrs["scale_factor"] = scales[i]
+    data = opened(File, "d.nc", input="*/x", target="*/y", frame="nodes")
+    assert_holds(data, X[:, None], (scales[:, None, None] * packed)[:, None], "nodes")
+
+
+@pytest.mark.parametrize("mark", ["true", np.bytes_("true"), "false"])
+def test_netcdf_integers_marked_as_unsigned_are_read_so(mark):
+    counts = np.arange(640).reshape(10, 8, 8) % 251
+    with h5py.File(hdf5("d.nc", {"x": X, "y": counts.astype("i1")}), "a") as file:
+        file["y"].attrs.update(_Unsigned=mark, _FillValue=np.int8(-1))
+    meant = counts.astype("i1") if mark == "false" else counts
+    assert_holds(opened(File, "d.nc", frame="nodes"), X[:, None], 1.0 * meant[:, None], "nodes")
+
+
 def test_no_job_is_skipped_after_its_file_has_changed(cli):
     line = f"run data=file data.path=d.npz data.frame=periodic {QUICK} eval.resolutions=[9]"
     test = "eval-resolution runs=run eval.test_path=t.npz eval.resolutions=[8] hydra.run.dir=more"

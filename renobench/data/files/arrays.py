@@ -14,7 +14,7 @@ import torch
 from renobench.errors import UserError, one_line
 
 _MAX_LISTED = 16
-_PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value"}
+_PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"}
 # What it takes to rebuild a NumPy array of numbers, and no more.
 _NUMPY_PARTS: list[Any] = [np.ndarray, np.dtype, np.empty(0).__reduce__()[0]]
 _NUMPY_PARTS += [type(np.dtype(code)) for code in "?bhilBHILefd"]
@@ -128,7 +128,11 @@ def _datasets(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, Any]]:
         if isinstance(member := group.get(name), h5py.Group):
             yield from _datasets(member, f"{prefix}{name}/")
         elif isinstance(member, h5py.Dataset):
-            yield prefix + name, _Unpacked(member) if _PACKING & {*member.attrs} else member
+            yield prefix + name, _values(member)
+
+
+def _values(dataset: h5py.Dataset) -> Array:
+    return _Unpacked(dataset) if _PACKING & {*dataset.attrs} else dataset
 
 
 def _members(content: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
@@ -166,10 +170,13 @@ class _Unpacked:
         self.missing = [*stated.get("_FillValue", ()), *stated.get("missing_value", ())]
         # Adding −0.0 changes no number, not even the sign of a zero.
         self.scale, self.offset = stated.get("scale_factor", 1), stated.get("add_offset", -0.0)
+        # The classic format has only signed integers, and marks those that stand for unsigned ones.
+        is_unsigned = np.ravel(stated.get("_Unsigned", "")).astype(str)[0].lower() == "true"
+        self.meant = self.dtype.str.replace("i", "u") if is_unsigned else self.dtype
 
     def __getitem__(self, index: Any) -> np.ndarray:
         packed = self.array[index]
-        values = packed.astype(float) * self.scale + self.offset
+        values = packed.view(self.meant).astype(float) * self.scale + self.offset
         return np.where(np.isin(packed, self.missing), np.nan, values)
 
 
@@ -183,11 +190,11 @@ class _Stacked:
     def __getitem__(self, index: Any) -> np.ndarray:
         return np.stack([self._of(group)[index[1:]] for group in self.groups[index[0]]])
 
-    def _of(self, group: h5py.Group) -> h5py.Dataset:
+    def _of(self, group: h5py.Group) -> Array:
         array = group.get(self.name)
         if array is None or array.shape != self.shape[1:]:
             raise UserError(
                 f"{group.name} in {group.file.filename} has no {self.name} of the shape "
                 f"{self.shape[1:]}, as the first sample has. Mend or remove that sample."
             )
-        return array
+        return _values(array)
