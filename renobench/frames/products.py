@@ -108,28 +108,38 @@ def _along(dim: int, matrix: Tensor, x: Tensor) -> Tensor:
     return _restored(multiply(matrix, columns).view(len(matrix), *outer, *inner), order)
 
 
+def _channels_last(x: Tensor) -> list[int]:
+    """The stored order of axes, with those of the grid in the order that they already have."""
+    return [*(axis for axis in memory_order(x) if axis >= 2), 0, 1]
+
+
+def _over_channels(v: Tensor, weight: Tensor, bias: Tensor | None, order: list[int]) -> Tensor:
+    values = v.permute(order)
+    rows = multiply(_rows(values), weight.T, bias)
+    return _restored(rows.view(*values.shape[:-1], len(weight)), order)
+
+
 class OverChannels(Operation):
     """weight · v + bias + plus at every point of v. The weight is (out, in)."""
 
     @staticmethod
     def compute(v: Tensor, weight: Tensor, bias: Tensor | None, plus: Tensor | None) -> Tensor:
-        values = stored(v)
-        rows = multiply(_rows(values), weight.T, bias)
-        result = shown(rows.view(*values.shape[:-1], len(weight)))
+        result = _over_channels(v, weight, bias, _channels_last(v))
         return result if plus is None else result.add_(plus)
 
     @staticmethod
     def keep(ctx: Any, inputs: tuple[Any, ...], result: Tensor) -> None:
         v, weight, *_ = inputs
+        ctx.order = _channels_last(v)
         ctx.save_for_backward(v if weight.requires_grad else None, weight)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (v, weight), needed = ctx.saved_tensors, ctx.needs_input_grad
-        rows = _rows(stored(gradient))
+        rows = _rows(gradient.permute(ctx.order))
         return (
-            OverChannels.run(gradient, weight.T, None, None) if needed[0] else None,
-            summed(rows, stored(v)) if needed[1] else None,
+            _over_channels(gradient, weight.T, None, ctx.order) if needed[0] else None,
+            summed(rows, v.permute(ctx.order)) if needed[1] else None,
             rows.sum(0) if needed[2] else None,
             gradient if needed[3] else None,
         )

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from operator import attrgetter, itemgetter
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ from renobench.frames.products import OverChannels, elementwise
 from renobench.models.activations import GELU
 
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_hooks, _global_hooks = itemgetter(*_HOOKS), attrgetter(*(f"_global{name}" for name in _HOOKS))
 
 
 class Pointwise(nn.Linear):
@@ -97,20 +99,22 @@ class Affine(nn.Module):
 
 def activated(activation: nn.Module, linear: nn.Module, v: Tensor) -> Tensor:
     """σ(linear(v)). Where nothing else can see linear(v), GELU overwrites it, which is faster."""
-    if is_recorded() or type(activation) is not GELU or is_watched(activation, linear):
+    fits = type(activation) is GELU and type(linear) in (Affine, Pointwise)
+    if is_recorded() or not fits or is_watched(activation, linear):
         return activation(linear(v))
     return elementwise(torch.ops.aten.gelu_, linear(v))
 
 
 def is_watched(*modules: nn.Module) -> bool:
     """Whether the calls in `modules` must all be made: for a hook, an audit or a user's class."""
-    for module in modules:
-        own, home = vars(module), type(module).__module__
-        is_ours = home.startswith("renobench.") or type(module) in (nn.Sequential, nn.Identity)
-        hooks = [own[name] or getattr(nn.modules.module, f"_global{name}") for name in _HOOKS]
-        if not is_ours or "forward" in own or any(hooks) or is_watched(*own["_modules"].values()):
-            return True
-    return False
+    return any(_global_hooks(nn.modules.module)) or any(map(_is_altered, modules))
+
+
+def _is_altered(module: nn.Module) -> bool:
+    own, kind = vars(module), type(module)
+    if not kind.__module__.startswith("renobench.") and kind not in (nn.Sequential, nn.Identity):
+        return True
+    return "forward" in own or any(_hooks(own)) or any(map(_is_altered, own["_modules"].values()))
 
 
 class Dealiased(nn.Module):

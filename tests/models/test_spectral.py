@@ -9,7 +9,7 @@ from renobench import resample
 from renobench.aliasing import aliasing_error
 from renobench.frames import Frame, modes
 from renobench.models import FNO, AliasFreeFNO, ResFNO, SpectralConv
-from renobench.models.layers import Affine
+from renobench.models.layers import Affine, Pointwise
 
 CASES = [
     ((9,), (3,)),
@@ -150,6 +150,27 @@ def test_the_lifting_folded_into_the_first_layer_changes_no_value_or_gradient(ki
     for a, b in zip(folded, value_and_gradients(model, x, model.parameters()), strict=True):
         close(a, b)
     assert len(calls) == 1
+
+
+def test_inference_does_not_overwrite_what_a_replaced_layer_hands_through():
+    projection, v = FNO(dim=1, width=3).projection, torch.randn(2, 6, 9)
+    projection.hidden, before = torch.nn.Identity(), v.clone()
+    with torch.no_grad():
+        projection(v)
+    assert torch.equal(v, before)
+
+
+@pytest.mark.parametrize("order", itertools.permutations(range(4)), ids=str)
+def test_a_pointwise_map_is_the_same_on_every_memory_layout(order):
+    layer, shape = Pointwise(3, 2).double(), (2, 3, 4, 5)
+    v = torch.empty_permuted(shape, order, dtype=torch.float64).normal_().requires_grad_()
+
+    def plain(v):
+        return torch.einsum("oi,bixy->boxy", layer.weight, v) + layer.bias[:, None, None]
+
+    results = (value_and_gradients(f, v, layer.parameters()) for f in (layer, plain))
+    for a, b in zip(*results, strict=True):
+        close(a, b)
 
 
 def test_a_jacobian_may_be_vectorised():
