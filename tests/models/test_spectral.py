@@ -160,7 +160,7 @@ def test_inference_does_not_overwrite_what_a_replaced_layer_hands_through():
     assert torch.equal(v, before)
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(4)), ids=str)
+@pytest.mark.parametrize("order", [*itertools.permutations(range(4))], ids=str)
 def test_a_pointwise_map_is_the_same_on_every_memory_layout(order):
     layer, shape = Pointwise(3, 2).double(), (2, 3, 4, 5)
     v = torch.empty_permuted(shape, order, dtype=torch.float64).normal_().requires_grad_()
