@@ -2,17 +2,21 @@
 
 import json
 import os
-import statistics
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import h5py
 import torch
 
 from benchmarks.data import write_files
-from benchmarks.harness import Cost, Line, command_cost, process_cost
+from benchmarks.harness import DEVICE, Cost, Line, command_cost, costs, process_cost
+from renobench.devices import tune_process
 from renobench.runs import Run
+from renobench.stages.generate import open_data
+from renobench.training import loop
 
 PEER = Path(__file__).with_name("peer.py")
 DARCY = "model=bfno model.width=32 model.max_wavenumber=5 trainer.batch_size=32 trainer.epochs=16"
@@ -62,22 +66,18 @@ def training(folder: Path) -> Iterator[Line]:
     write_files(folder)
     line = "train data=file data.path=d.h5 data.frame=periodic trainer.epochs=3"
 
-    def seconds(words: str = "", patch: str = "") -> float:
+    def seconds(words: str = "", prelude: str = "") -> float:
         script = (
             "import sys; from renobench.cli.main import main; from renobench.training import loop\n"
-            f"{patch}\nsys.exit(main(sys.argv[1:]))"
+            f"{prelude}\nsys.exit(main(sys.argv[1:]))"
         )
         process_cost(["-c", script, *f"{line} {words}".split()], folder)
         newest = max((folder / "outputs").glob("*/metrics.json"), key=os.path.getmtime)
         return json.loads(newest.read_text())["train_seconds"]
 
-    rounds = [(seconds(), seconds(patch="loop._MAX_RESIDENT_BYTES = 0")) for _ in range(3)]
-    resident, streamed = map(statistics.median, zip(*rounds, strict=True))
-    yield Line(
-        "training streamed from HDF5", note=f"{streamed / resident:.2f}× the time from memory"
-    )
-    ratio = resident / seconds("data.n_train=80 data.n_test=20")
+    ratio = seconds() / seconds("data.n_train=80 data.n_test=20 hydra.run.dir=outputs/small")
     yield Line("training, 10× the samples", note=f"{ratio:.1f}× the time")
+    yield _streaming(Run(folder / "outputs/small"))
     timed = (
         "import time, atexit; spent, now = [], time.perf_counter\n"
         "def timed(f):\n"
@@ -91,6 +91,25 @@ def training(folder: Path) -> Iterator[Line]:
     yield Line(
         "checkpoints", note=f"{float((folder / 'spent').read_text()) / total:.1%} of training"
     )
+
+
+def _streaming(run: Run) -> Line:
+    """Epochs from memory and from the file in turn. Whole runs drift by more than they differ."""
+    tune_process()
+    dataset = open_data(run.settings, DEVICE)
+    resident = loop.Training(run, dataset, DEVICE)
+    with patch.object(loop, "_MAX_RESIDENT_BYTES", 0):
+        streamed = loop.Training(run, dataset, DEVICE)
+
+    def epoch(training: loop.Training) -> None:
+        training.progress.step = 0
+        for _ in range(training.batches):
+            training._step()
+        training._end_epoch()
+
+    memory, file = costs(partial(epoch, resident), partial(epoch, streamed), budget=30)
+    note = f"{file.seconds / memory.seconds:.2f}× the time from memory"
+    return Line("training streamed from HDF5", note=note)
 
 
 def darcy(folder: Path) -> Iterator[Line]:

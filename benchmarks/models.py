@@ -141,11 +141,13 @@ def others(_: Path) -> Iterator[Line]:
         if name not in ("FNO", "SpectralConv"):
             model = getattr(models, name)()
             plain = models.BFNO() if name == "AliasFreeBFNO" else models.FNO()
-            works = [our_step(model, x), our_step(plain, x)]
-            works += [peer_step(twin(2, WIDTH, DEPTH, 8), x)] * ("FNO" in name)
-            step, base, *peer = costs(*works, budget=3)
+            # Two at a time, because the work that follows the peer finds colder caches.
+            step, base = costs(work := our_step(model, x), our_step(plain, x), budget=6)
             note = f"{step.seconds / base.seconds:.2f} {type(plain).__name__} steps"
-            yield Line(f"{name} step 61², batch 16", step, peer[0] if peer else None, note)
+            peer = None
+            if "FNO" in name:
+                step, peer = costs(work, peer_step(twin(2, WIDTH, DEPTH, 8), x), budget=3)
+            yield Line(f"{name} step 61², batch 16", step, peer, note)
             yield Line(f"{name} inference 61², batch 16", *costs(inference(model, x), budget=0.3))
 
 
