@@ -289,6 +289,27 @@ def test_a_test_file_gives_its_test_arrays_and_is_checked_like_the_first():
         opened(File, "a.h5", test_path="d.h5", **names)
 
 
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("{}train", "{}test"),
+        ("{}_Train", "{}_Test"),
+        ("TRAIN_{}", "TEST_{}"),
+        ("strain_{}_train", "strain_{}_test"),
+        ("latest_{}_train", "latest_{}_test"),
+        ("/training/{}", "test/{}"),
+    ],
+)
+def test_a_files_own_test_arrays_are_found_however_they_are_spelled(train, test):
+    arrays = {train.format("x"): X[:5], train.format("y"): Y[:5]}
+    arrays |= {test.format("x"): X[5:], test.format("y"): Y[5:]}
+    names = {"input": train.format("x"), "target": train.format("y"), "frame": "periodic"}
+    hdf5("d.h5", arrays), hdf5("t.h5", arrays)
+    for test_path in (None, "t.h5"):
+        data = opened(File, "d.h5", test_path=test_path, **names)
+        assert_holds(data, X[:, None], Y[:, None], "periodic")
+
+
 def test_the_truth_on_a_grid_comes_from_the_nearest_test_file():
     paths = [hdf5(f"{n}.h5", {k: random((3, n)) for k in "xy"}) for n in (32, 8, 16)]
     train = hdf5("d.h5", {"x": X[:, 0], "y": Y[:, 0]})

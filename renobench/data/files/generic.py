@@ -1,5 +1,6 @@
 """`data=file`: any arrays, with whatever their shapes leave in doubt said in the config."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ _USUAL_NAMES = (
     ("a", "u"),
 )
 _MAX_GUESSED_CHANNELS, _MIN_GUESSED_POINTS = 4, 8
+_SPLIT = re.compile(r"(?:train|test)(?:ing)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,11 +39,10 @@ class File(Reader):
     def own_test(self, file: ArrayFile) -> Contents | None:
         """The arrays with "test" in their names where the chosen ones have "train"."""
         other = self._target_file(file)
-        chosen = self._names(file, other)
-        inputs, targets = ([name.replace("train", "test") for name in names] for names in chosen)
-        renamed = not {*inputs, *targets} & {*chosen[0], *chosen[1]}
-        if renamed and {*inputs} <= file.arrays.keys() and {*targets} <= other.arrays.keys():
-            return self._contents(file, other, inputs, targets)
+        inputs, targets = self._names(file, other)
+        twins = _test_twins(file, inputs), _test_twins(other, targets)
+        if all(twins) and not {*twins[0], *twins[1]} & {*inputs, *targets}:
+            return self._contents(file, other, *twins)
         return None
 
     def _contents(
@@ -105,6 +106,17 @@ class File(Reader):
                     "It is not clear which arrays to use", "Add data.input=NAME data.target=NAME."
                 )
         return names[0], names[1]
+
+
+def _test_twins(file: ArrayFile, names: list[str]) -> list[str]:
+    """For all `names` or none: strain_test for strain_train, and X_Test for X_Training."""
+
+    def is_twin(name: str, other: str) -> bool:
+        same_stem = _SPLIT.split(name.strip("/")) == _SPLIT.split(other)
+        return same_stem and other.lower().count("test") > name.lower().count("test")
+
+    twins = [[other for other in file.arrays if is_twin(name, other)] for name in names]
+    return [found[0] for found in twins] if all(twins) else []
 
 
 def _axes(file: ArrayFile, name: str, given: list[AxisName] | None, key: str) -> list[AxisName]:
