@@ -92,13 +92,32 @@ class Wrapped(nn.Module):
         return f"on {self.frame}"
 
 
-def wrap(model: nn.Module, frame: Frame | Sequence[int]) -> Wrapped:
+class ChannelsLast(nn.Module):
+    """Gives the layout (batch, channel, *grid) to a `model` of (batch, *grid, channel)."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.model(x.movedim(1, -1).contiguous())
+        return y.movedim(-1, 1) if isinstance(y, Tensor) and y.ndim == x.ndim else y
+
+
+class WrappedChannelsLast(Wrapped):
+    def forward(self, values: Tensor, frame: Frame | None = None) -> Tensor:
+        return super().forward(values.movedim(-1, 1), frame).movedim(1, -1)
+
+
+def wrap(model: nn.Module, frame: Frame | Sequence[int], *, channels_last: bool = False) -> Wrapped:
     """Make ε vanish for any model, given its training frame or the shape of that grid.
 
     A shape stands for a periodic grid, unless the model is one of ours and knows its frame.
     The model still aliases on that frame, as its unchanged shift error shows.
+    With `channels_last`, the model and its wrapper take (batch, *grid, channel).
     """
-    return Wrapped(model, frame if isinstance(frame, Frame) else frame_for(model, frame))
+    own = frame if isinstance(frame, Frame) else frame_for(model, frame)
+    return WrappedChannelsLast(ChannelsLast(model), own) if channels_last else Wrapped(model, own)
 
 
 def frame_for(model: nn.Module, shape: Sequence[int]) -> Frame:

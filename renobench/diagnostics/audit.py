@@ -13,7 +13,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from renobench.aliasing import aliasing_error, frame_for, is_wrapped, norms, relative, run_on
+from renobench.aliasing import (
+    ChannelsLast,
+    aliasing_error,
+    frame_for,
+    is_wrapped,
+    norms,
+    relative,
+    run_on,
+)
 from renobench.diagnostics.findings import Audit
 from renobench.diagnostics.layers import audit_layers
 from renobench.diagnostics.tracing import preserved
@@ -59,7 +67,7 @@ def audit(
     # No open_nodes frame spans another, so the values are read as lying on nodes with both ends.
     base = base.resized(grid, [axis.kind.removeprefix("open_") for axis in base.axes])
     frames = _frames(base, resolutions)
-    runner = _ChannelsLast(model) if channels_last else model
+    runner = ChannelsLast(model) if channels_last else model
     facts: dict[str, Any] = {
         "tolerance": tolerance,
         "frame": str(base),
@@ -114,16 +122,6 @@ def _with_worst_case(
         return replace(found, worst_case=worst_case(model, values, frame, other))
     except RuntimeError as error:
         return replace(found, notes=(f"No worst case: it needs gradients ({one_line(error)}).",))
-
-
-class _ChannelsLast(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = self.model(x.movedim(1, -1).contiguous())
-        return y.movedim(-1, 1) if isinstance(y, Tensor) and y.ndim == x.ndim else y
 
 
 def _standard(given: Any, channels_last: bool) -> Tensor:

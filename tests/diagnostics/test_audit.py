@@ -177,6 +177,13 @@ def test_channels_last_and_flattened_layouts():
     assert [layer.status for layer in result.layers] == ["inherited", "clean", "at fault"]
 
 
+def test_the_wrapper_cures_a_channels_last_model():
+    model, x = nn.Sequential(nn.Linear(WIDTH, 2), nn.Softsign()), inputs().movedim(1, -1)
+    wrapped = wrap(model, x.shape[1:-1], channels_last=True)
+    assert torch.equal(wrapped(x), model(x.contiguous()))
+    assert audit(wrapped, x, channels_last=True).equivalent
+
+
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
