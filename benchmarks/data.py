@@ -13,7 +13,7 @@ import scipy.io
 import torch
 import yaml
 
-from benchmarks.harness import DEVICE, Cost, Line, costs, peak_of
+from benchmarks.harness import DEVICE, Cost, Line, costs, if_elsewhere, peak_of
 from renobench import resample
 from renobench.cli.usage import CONF
 from renobench.data.pde.spectral import SpectralGrid
@@ -82,7 +82,7 @@ def solvers(_: Path) -> Iterator[Line]:
             / exact.norm()
             for work in (ours, theirs)
         ]
-        note = f"error {errors[0]:.0e}, peer {errors[1]:.0e}"
+        note = f"error {errors[0]:.0e}, peer {errors[1]:.0e}{if_elsewhere(jax.default_backend())}"
         yield Line(
             f"solve {name} on {shape[0]}, batch {count}", *costs(ours, theirs, least=3), note
         )

@@ -57,16 +57,14 @@ def _resident(field: str) -> int:
 
 
 def peak_of(work: Work) -> tuple[float, int]:
-    """The time of `work`, and the memory that it needs above what the process holds. Linux only."""
+    """The time of `work`, and the host and GPU memory that it adds to the process. Linux only."""
     gc.collect()
     if DEVICE.type == "cuda":
         torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        return seconds_of(work), torch.cuda.max_memory_allocated() - before
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
-    before = _resident("VmRSS")
-    return seconds_of(work), _resident("VmHWM") - before
+    before = _resident("VmRSS") + torch.cuda.memory_allocated()
+    return seconds_of(work), _resident("VmHWM") + torch.cuda.max_memory_allocated() - before
 
 
 def costs(*works: Work, budget: float = 1.5, least: int = 5) -> list[Cost]:
@@ -103,6 +101,11 @@ def process_cost(arguments: Sequence[object], folder: Path) -> tuple[Cost, str]:
 
 def command_cost(line: str, folder: Path) -> Cost:
     return process_cost(["-m", "renobench", *line.split()], folder)[0]
+
+
+def if_elsewhere(peer_device: str) -> str:
+    """A note for a ratio between two kinds of device."""
+    return "" if (peer_device == "cpu") == (DEVICE.type == "cpu") else f" (peer on {peer_device})"
 
 
 def grid_name(shape: Sequence[int]) -> str:

@@ -35,17 +35,18 @@ def main() -> None:
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--batch", type=int)
     arguments = parser.parse_args()
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     (x, y), *tests = (
-        [pair[key].float().view(-1, 1, *pair[key].shape[-2:]) for key in "xy"]
+        [pair[key].to(device, torch.float32).view(-1, 1, *pair[key].shape[-2:]) for key in "xy"]
         for pair in map(torch.load, arguments.files)
     )
     torch.manual_seed(0)
     model = twin(2, *arguments.twin) if arguments.twin else FNO((12, 12), 1, 1, 32)
-    optimizer = torch.optim.Adam(model.parameters(), 8e-3)
+    optimizer = torch.optim.Adam(model.to(device).parameters(), 8e-3)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, arguments.epochs)
     mean, deviation = y.mean(), y.std()
     for _ in range(arguments.epochs):
-        for batch in torch.randperm(len(x)).split(arguments.batch):
+        for batch in torch.randperm(len(x), device=device).split(arguments.batch):
             optimizer.zero_grad()
             relative_error(model(x[batch]) * deviation + mean, y[batch]).backward()
             optimizer.step()

@@ -9,7 +9,7 @@ import scipy.fft
 import scipy.signal
 import torch
 
-from benchmarks.harness import DEVICE, Line, costs, grid_name
+from benchmarks.harness import DEVICE, Line, costs, grid_name, if_elsewhere
 from renobench import resample
 
 # The batch, the grid and the new size.
@@ -36,9 +36,8 @@ def resampling(_: Path) -> Iterator[Line]:
     for batch, shape, size in CASES:
         x = torch.randn(batch, 1, *shape)
         works = partial(resample, x.to(DEVICE), size), partial(by_scipy, x.numpy(), size)
-        yield Line(
-            f"resample {grid_name(shape)} → {size}, batch {batch}", *costs(*works, budget=0.5)
-        )
+        name = f"resample {grid_name(shape)} → {size}, batch {batch}{if_elsewhere('cpu')}"
+        yield Line(name, *costs(*works, budget=0.5))
     for shapes in (((6400,), (64000,)), ((100, 100), (316, 316)), ((324, 324), (1024, 1024))):
         inputs = (torch.randn(8, 1, *shape, device=DEVICE) for shape in shapes)
         small, large = costs(*(partial(resample, x, 3 * x.shape[-1] // 2) for x in inputs))
