@@ -10,6 +10,7 @@ import torch
 from helpers import close, json_of, rows_of, same_weights
 
 from renobench import resample
+from renobench.data.files.arrays import open_file
 from renobench.data.files.cno import CNOFile
 from renobench.data.files.fno_mat import FNOMat
 from renobench.data.files.generic import File
@@ -327,6 +328,31 @@ def test_netcdf_values_are_unpacked_and_missing_ones_refused():
     assert_holds(data, X[:, None], 280 + 0.5 * packed[:, None], "nodes")
     with pytest.raises(UserError, match="missing"):
         opened(File, "holed.nc", frame="nodes")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "attributes", "is_missing"),
+    [
+        ("i2", -32767, {}, True),
+        ("f4", 9.9692099683868690e36, {}, True),
+        ("i2", -32767, {"_FillValue": np.int16(-9)}, False),
+        ("u1", 255, {}, False),
+        ("f4", -999.9, {"missing_value": -999.9}, True),
+        ("i2", 31073, {"missing_value": np.int32(31073 - 2**17)}, False),
+        ("i1", -1, {"_Unsigned": "true", "_FillValue": np.int8(-1)}, True),
+        ("i1", -9, {"_Unsigned": "true", "valid_range": np.int8([0, -2])}, False),
+        ("f4", -999, {"valid_range": [-10, 10]}, True),
+        ("f4", 5.1, {"valid_max": 5.1}, False),
+        ("i2", -1, {"valid_min": np.int16(0)}, True),
+        ("i2", 7, {"valid_range": [185.2, 331.2], "add_offset": 250.0}, False),
+    ],
+)
+def test_what_netcdf_counts_as_missing(dtype, value, attributes, is_missing):
+    with h5py.File(hdf5("d.nc", {"y": np.array([1, value], dtype), "n": [0, 1]}), "a") as file:
+        file.attrs["_NCProperties"] = "version=2"
+        file["y"].dims[0].attach_scale(file["n"])
+        file["y"].attrs.update(attributes)
+    assert np.isnan(open_file("d.nc")["y"][:]).tolist() == [False, is_missing]
 
 
 def test_each_samples_group_has_a_packing_of_its_own():

@@ -11,10 +11,10 @@ import h5py
 import numpy as np
 import torch
 
+from renobench.data.files.netcdf import unpacked
 from renobench.errors import UserError, one_line
 
 _MAX_LISTED = 16
-_PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"}
 # What it takes to rebuild a NumPy array of numbers, and no more.
 _NUMPY_PARTS: list[Any] = [np.ndarray, np.dtype, np.empty(0).__reduce__()[0]]
 _NUMPY_PARTS += [type(np.dtype(code)) for code in "?bhilBHILefd"]
@@ -128,11 +128,7 @@ def _datasets(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, Any]]:
         if isinstance(member := group.get(name), h5py.Group):
             yield from _datasets(member, f"{prefix}{name}/")
         elif isinstance(member, h5py.Dataset):
-            yield prefix + name, _values(member)
-
-
-def _values(dataset: h5py.Dataset) -> Array:
-    return _Unpacked(dataset) if _PACKING & {*dataset.attrs} else dataset
+            yield prefix + name, unpacked(member)
 
 
 def _members(content: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
@@ -161,25 +157,6 @@ class _Reversed:
         return self.array[index[::-1]].T
 
 
-class _Unpacked:
-    """A NetCDF variable by the CF conventions: scaled and offset, with NaN where it is missing."""
-
-    def __init__(self, array: h5py.Dataset) -> None:
-        self.array, self.shape, self.dtype = array, array.shape, array.dtype
-        stated = {name: np.ravel(array.attrs[name]) for name in _PACKING & {*array.attrs}}
-        self.missing = [*stated.get("_FillValue", ()), *stated.get("missing_value", ())]
-        # Adding −0.0 changes no number, not even the sign of a zero.
-        self.scale, self.offset = stated.get("scale_factor", 1), stated.get("add_offset", -0.0)
-        # The classic format has only signed integers, and marks those that stand for unsigned ones.
-        is_unsigned = np.ravel(stated.get("_Unsigned", "")).astype(str)[0].lower() == "true"
-        self.meant = self.dtype.str.replace("i", "u") if is_unsigned else self.dtype
-
-    def __getitem__(self, index: Any) -> np.ndarray:
-        packed = self.array[index]
-        values = packed.view(self.meant).astype(float) * self.scale + self.offset
-        return np.where(np.isin(packed, self.missing), np.nan, values)
-
-
 class _Stacked:
     """One array from each sample's group, along a new first axis."""
 
@@ -197,4 +174,4 @@ class _Stacked:
                 f"{group.name} in {group.file.filename} has no {self.name} of the shape "
                 f"{self.shape[1:]}, as the first sample has. Mend or remove that sample."
             )
-        return _values(array)
+        return unpacked(array)
