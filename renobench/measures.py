@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from renobench.aliasing import aliasing_error, norms, relative, run_on
-from renobench.devices import expect_many_passes
-from renobench.errors import one_line
+from renobench.allocator import expect_many_passes
+from renobench.errors import UserError, one_line
 from renobench.frames import Frame, Function, change_frame, shift
 from renobench.precision import Levels, evaluating, in_float64, levels, placed
 from renobench.results import TOLERANCE, Measures, finite
@@ -62,6 +62,10 @@ class _Tally:
         try:
             for name, score in scores:
                 self.sums[name] = self.sums.get(name, 0) + score.sum(0, dtype=torch.float64)
+        except (torch.OutOfMemoryError, MemoryError) as error:  # No property of the model.
+            raise UserError(
+                "The device ran out of memory. Choose coarser resolutions, or another device."
+            ) from error
         except Exception as error:  # Any model may fail in any way on a new grid.
             self.reason = one_line(error)
 

@@ -7,6 +7,7 @@ from torch import nn
 
 from renobench import models, wrap
 from renobench.aliasing import aliasing_error
+from renobench.errors import UserError
 from renobench.frames import Frame
 from renobench.measures import default_resolutions, measure, target_aliasing
 from renobench.precision import evaluating
@@ -162,12 +163,23 @@ def test_non_periodic_frames_have_no_shift_error():
     assert (row.spans, row.shift_error) == (True, None)
 
 
+def test_running_out_of_memory_is_no_finding_about_the_model():
+    def greedy(x):
+        if x.shape[-1] > 9:
+            raise torch.OutOfMemoryError
+        return x
+
+    with pytest.raises(UserError, match="out of memory"):
+        measure(Apply(greedy), torch.randn(2, 1, 9), periodic(9), [periodic(12)])
+
+
 def test_the_aliasing_error_of_a_target():
     target = 4 * cosine(2, 33) + 3 * cosine(12, 33)
     assert target_aliasing(Split(target, target, periodic(33)), periodic(9)) == pytest.approx(0.6)
 
 
-def test_evaluation_switches_tf32_off_and_restores_every_mode():
+def test_evaluation_switches_tf32_off_and_restores_every_mode(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
     model = nn.Sequential(nn.Dropout(), nn.Dropout().eval())
     with evaluating(model):
         assert (model[0].training, torch.backends.cudnn.conv.fp32_precision) == (False, "ieee")

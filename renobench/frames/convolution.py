@@ -66,7 +66,7 @@ class _Convolution(Operation):
         ctx.save_for_backward(*inputs[:4], outputs[1])
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+    def gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (v, real, imaginary, weight, z), transform = ctx.saved_tensors, ctx.transform
         values, ahead, needed = stored(v), stored(gradient), ctx.needs_input_grad
         if is_recorded():  # A second derivative must know where z came from.

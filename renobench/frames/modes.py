@@ -121,8 +121,8 @@ class ByProducts(ModeTransform):
         self.sums = None
         if len(shape) > 1:
             rows, columns, signs = _mode_sums(wavenumbers, "F" if self.reverses else "C")
-            self.sums = _Sparse(rows, columns, signs, **place)
-            self.spread = _Sparse(columns, rows, signs, **place)
+            self.sums = _Sparse(2 * self.modes, rows, columns, signs, **place)
+            self.spread = _Sparse(columns.max() + 1, columns, rows, signs, **place)
 
     def _analysis(self, values: Tensor) -> Tensor:
         z, done = values, 1
@@ -171,10 +171,10 @@ class _Sparse:
     """A matrix with a few entries in each row. `embedding_bag` multiplies by one fastest."""
 
     def __init__(
-        self, rows: np.ndarray, columns: np.ndarray, entries: np.ndarray, **place: Any
+        self, height: int, rows: np.ndarray, columns: np.ndarray, entries: np.ndarray, **place: Any
     ) -> None:
         order = np.argsort(rows, kind="stable")
-        starts = np.searchsorted(rows[order], np.arange(rows.max() + 1))
+        starts = np.searchsorted(rows[order], np.arange(height))
         self.rows, self.columns, self.starts = (
             torch.tensor(a, device=place["device"]) for a in (rows[order], columns[order], starts)
         )

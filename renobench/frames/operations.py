@@ -1,6 +1,7 @@
 """Steps of autograd that bring their own backward pass, and so may use any kernel."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import torch
@@ -25,14 +26,24 @@ def _is_transformed() -> bool:
     )
 
 
-class Operation(torch.autograd.Function):
-    """A subclass says what to `compute`, what to `keep` of it, and its `backward` pass.
+def _is_autocast(x: Tensor) -> bool:
+    return not x.is_meta and torch.is_autocast_enabled(x.device.type)
 
-    Call it through `run`. That ignores autocast, whose round-off would read as aliasing.
+
+def without_autocast(x: Tensor) -> AbstractContextManager[Any]:
+    """Autocast's round-off would read as aliasing."""
+    return torch.autocast(x.device.type, enabled=False) if _is_autocast(x) else nullcontext()
+
+
+class Operation(torch.autograd.Function):
+    """A subclass says what to `compute`, what to `keep` of it, and the inputs' `gradients`.
+
+    Call it through `run`. Both passes ignore autocast.
     """
 
     compute: ClassVar[Callable[..., Any]]
     keep: ClassVar[Callable[..., None]]
+    gradients: ClassVar[Callable[..., Any]]
 
     @classmethod
     def forward(cls, ctx: Any, *inputs: Any) -> Any:
@@ -42,10 +53,16 @@ class Operation(torch.autograd.Function):
         return result
 
     @classmethod
+    def backward(cls, ctx: Any, gradient: Tensor, *_: Tensor) -> Any:
+        with without_autocast(gradient):
+            return cls.gradients(ctx, gradient)
+
+    @classmethod
     def run(cls, x: Tensor, *others: Any) -> Any:
-        if not x.is_meta and torch.is_autocast_enabled(x.device.type):
-            with torch.autocast(x.device.type, enabled=False):
+        if _is_autocast(x):
+            with without_autocast(x):
                 return cls.run(x.to(torch.promote_types(x.dtype, torch.float32)), *others)
+        # Either nothing needs a derivative, or torch must derive it from plain operators.
         is_plain = not torch.is_grad_enabled() or _is_transformed()
         return (cls.compute if is_plain else cls.apply)(x, *others)
 
@@ -62,5 +79,5 @@ class Linear(Operation):
         _, ctx.linear, ctx.adjoint = inputs
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+    def gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return Linear.run(gradient, ctx.adjoint, ctx.linear), None, None

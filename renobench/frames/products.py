@@ -66,6 +66,11 @@ def _image(x: Tensor) -> Tensor:
     return x.contiguous().view(1, 1, -1, x.shape[-1]).permute(0, 3, 1, 2)
 
 
+def _dense(bias: Tensor | None) -> Tensor | None:
+    """oneDNN ignores the stride of a bias."""
+    return None if bias is None else bias.contiguous()
+
+
 def multiply(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """a @ b + bias, by the faster library."""
     (rows, inner), columns = a.shape, b.shape[1]
@@ -75,7 +80,7 @@ def multiply(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     if multiplies >= _MIN_ONEDNN_MULTIPLIES and _suits_onednn(a, b):
         weight = b.T if b.is_contiguous() else b.T.contiguous()
         linear = torch.ops.mkldnn._linear_pointwise.default
-        return linear(a, weight, bias, "none", [], "")
+        return linear(a, weight, _dense(bias), "none", [], "")
     return a @ b if bias is None else torch.addmm(bias, a, b)
 
 
@@ -84,8 +89,9 @@ def multiply_onto(base: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None =
     if not _suits_convolution(x, base):
         return multiply(_rows(x), weight.T, bias).view_as(base).add_(base)
     images = _image(base), _image(x)  # Only oneDNN's convolution adds to its result.
+    kernel = weight[..., None, None], _dense(bias)
     torch.ops.mkldnn._convolution_pointwise_.binary(
-        *images, weight[..., None, None], bias, [0], [1], [1], 1, "add", None, None, [], None
+        *images, *kernel, [0], [1], [1], 1, "add", None, None, [], None
     )
     return base
 
@@ -134,7 +140,7 @@ class OverChannels(Operation):
         ctx.save_for_backward(v if weight.requires_grad else None, weight)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    def gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (v, weight), needed = ctx.saved_tensors, ctx.needs_input_grad
         rows = _rows(gradient.permute(ctx.order))
         return (

@@ -6,7 +6,8 @@ from typing import cast
 from torch import Tensor, nn
 
 from renobench.models.fourier import FourierNetwork, Layer
-from renobench.models.layers import Affine, activated, is_watched
+from renobench.models.layers import Affine, Pointwise, activated
+from renobench.models.watching import is_watched
 
 
 class FourierLayer(Layer):
@@ -26,15 +27,25 @@ class FNO(FourierNetwork):
 
     def hidden(self, x: Tensor) -> Tensor:
         """The lifting and the first A are both affine, so A may act on the few channels of `x`."""
-        lifting, channels = self.lifting, x.shape[1]
-        pays = channels == lifting.in_features and 4 * channels <= lifting.out_features
-        if not pays or is_watched(lifting, self.layers):
+        if not self._folds(x.shape[1]):
             return super().hidden(x)
         first, *later = cast(Iterable[FourierLayer], self.layers)
-        v = first.activation(first.affine.after(lifting, x))
+        v = first.activation(first.affine.after(self.lifting, x))
         for layer in later:
             v = layer(v)
         return v
+
+    def _folds(self, channels: int) -> bool:
+        """Whether that pays, and a user has not changed or hooked what it would skip."""
+        lifting, first = self.lifting, next(self.layers.children(), None)
+        return (
+            type(lifting) is Pointwise
+            and type(first) is FourierLayer
+            and type(first.affine) is Affine
+            and lifting.bias is not None
+            and channels == lifting.in_features <= lifting.out_features / 4
+            and not is_watched(lifting, self.layers)
+        )
 
 
 class AliasFreeFNO(FNO):

@@ -3,25 +3,22 @@
 import itertools
 import math
 from collections.abc import Sequence
-from operator import attrgetter, itemgetter
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from renobench.aliasing import require_grid
-from renobench.devices import expect_tensors_like
+from renobench.allocator import expect_tensors_like
 from renobench.errors import UserError
 from renobench.frames import Axis, Frame, Space, change_frame
 from renobench.frames.constants import constant
 from renobench.frames.convolution import convolve
 from renobench.frames.modes import mode_count
-from renobench.frames.operations import is_recorded
+from renobench.frames.operations import is_recorded, without_autocast
 from renobench.frames.products import OverChannels, elementwise
 from renobench.models.activations import GELU
-
-_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
-_hooks, _global_hooks = itemgetter(*_HOOKS), attrgetter(*(f"_global{name}" for name in _HOOKS))
+from renobench.models.watching import is_watched
 
 
 class Pointwise(nn.Linear):
@@ -91,10 +88,11 @@ class Affine(nn.Module):
         k, w = self.spectral, self.pointwise
         lifted = torch.cat([lifting.weight, lifting.bias[:, None]], dim=1)
         for_each_mode = lifted.T.expand(len(k.real), -1, -1)
-        products = for_each_mode.bmm(k.real), for_each_mode.bmm(k.imaginary), w.weight @ lifted
-        real, imaginary, weight = (product.to(lifted.dtype) for product in products)  # autocast
+        with without_autocast(x):
+            spectral = for_each_mode.bmm(k.real), for_each_mode.bmm(k.imaginary)
+            pointwise = w.weight @ lifted, w.bias
         x = torch.cat([x, torch.ones_like(x[:, :1])], dim=1)
-        return convolve(x, k.wavenumbers, k.periods, (real, imaginary), (weight, w.bias))
+        return convolve(x, k.wavenumbers, k.periods, spectral, pointwise)
 
 
 def activated(activation: nn.Module, linear: nn.Module, v: Tensor) -> Tensor:
@@ -103,18 +101,6 @@ def activated(activation: nn.Module, linear: nn.Module, v: Tensor) -> Tensor:
     if is_recorded() or not fits or is_watched(activation, linear):
         return activation(linear(v))
     return elementwise(torch.ops.aten.gelu_, linear(v))
-
-
-def is_watched(*modules: nn.Module) -> bool:
-    """Whether the calls in `modules` must all be made: for a hook, an audit or a user's class."""
-    return any(_global_hooks(nn.modules.module)) or any(map(_is_altered, modules))
-
-
-def _is_altered(module: nn.Module) -> bool:
-    own, kind = vars(module), type(module)
-    if not kind.__module__.startswith("renobench.") and kind not in (nn.Sequential, nn.Identity):
-        return True
-    return "forward" in own or any(_hooks(own)) or any(map(_is_altered, own["_modules"].values()))
 
 
 class Dealiased(nn.Module):

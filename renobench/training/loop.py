@@ -99,8 +99,7 @@ class Training:
     def _batch(self, epoch: int, number: int) -> tuple[Tensor, Tensor]:
         if number == 0 or self.order is None:
             order = self._reseed(_ORDER, epoch).permutation(len(self.train))
-            resident = isinstance(self.train.input, Tensor)
-            self.order = torch.from_numpy(order).to(self.device if resident else "cpu")
+            self.order = torch.from_numpy(order).to(getattr(self.train.input, "device", "cpu"))
         size = self.recipe.trainer.batch_size
         chosen = self.order[number * size : (number + 1) * size]
         return self.train.input[chosen].to(self.device), self.train.target[chosen].to(self.device)

@@ -19,6 +19,8 @@ CASES = [
     ((6, 11), (2, 4)),
     ((5, 6, 7), (1, 2, 2)),
     ((7, 51), (3, 10)),
+    ((6, 5), (0, 0)),
+    ((3, 4, 5), (0, 0, 0)),
     ((4, 5, 50), (1, 0, 10)),
 ]
 
@@ -171,6 +173,40 @@ def test_a_pointwise_map_is_the_same_on_every_memory_layout(order):
     results = (value_and_gradients(f, v, layer.parameters()) for f in (layer, plain))
     for a, b in zip(*results, strict=True):
         close(a, b)
+
+
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [
+        ("layers.0", lambda: ResFNO(dim=1, width=4).layers[0]),
+        ("layers.0", torch.nn.Identity),
+        ("layers.0.affine", lambda: Pointwise(4, 4)),
+        ("lifting", lambda: torch.nn.Conv1d(1, 4, 1)),
+        ("lifting", lambda: Pointwise(1, 4, bias=False)),
+    ],
+)
+def test_a_replaced_part_is_not_folded_away(name, part):
+    model, x = FNO(dim=1, width=4), torch.randn(2, 1, 9)
+    model.set_submodule(name, part())
+    close(model(x), model.projection(model.layers(model.lifting(x))), 1e-6)
+
+
+@pytest.mark.parametrize("layer", [Pointwise(32, 32), Affine(32, (1, 1), (1.0, 1.0), gain=1)])
+def test_a_bias_may_be_a_strided_view_on_a_large_grid(layer):
+    x = torch.randn(1, 32, 192, 192)
+    expected, bias = layer(x), getattr(layer, "pointwise", layer).bias
+    bias.data = torch.stack([bias.data, bias.data + 1], dim=1)[:, 0]
+    assert torch.equal(layer(x), expected)
+
+
+def test_autocast_changes_no_value_and_may_cover_the_backward_pass():
+    model, x = FNO(width=4), torch.randn(2, 1, 9, 9, requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        cast = value_and_gradients(model, x, model.parameters())
+    plain = value_and_gradients(model, x, model.parameters())
+    assert torch.equal(cast[0], plain[0])
+    for a, b in zip(cast, plain, strict=True):
+        assert (a - b).norm() <= 0.02 * b.norm()
 
 
 def test_a_jacobian_may_be_vectorised():
