@@ -44,13 +44,16 @@ class Adam:
             "steps": [torch.zeros((), device=p.device) for p in self.params],
         }
         any_complex = any(p.is_complex() for p in self.params)
+        # The fused kernel ignores strides, and so would miss the entries of a view such as w.real.
+        pairs = zip(self.params, self.state["means"], strict=True)
+        all_dense = all(p.stride() == mean.stride() for p, mean in pairs)
         self.options: dict[str, Any] = {
             "beta1": betas[0],
             "beta2": betas[1],
             "eps": eps,
             "weight_decay": weight_decay,
             "decoupled_weight_decay": decoupled,
-            "fused": not any_complex,
+            "fused": all_dense and not any_complex,
             "has_complex": any_complex,
             "amsgrad": False,
             "maximize": False,

@@ -102,3 +102,13 @@ def test_the_grids_that_the_cures_draw(cure, expected):
     for seed in range(60):
         gradient(Bent(), (bandlimited((8,), 1),) * 2, cure, seed=seed)
     assert Bent.sizes == expected
+
+
+@pytest.mark.parametrize("view", [lambda w: w[..., 0], lambda w: w[:, :2], lambda w: w.mT])
+def test_adam_moves_a_parameter_that_is_a_view_as_torch_does(view):
+    start = torch.randn(3, 4, 2)
+    ours, theirs = nn.Parameter(view(start.clone())), nn.Parameter(view(start).contiguous())
+    for weight, kind in ((ours, Adam), (theirs, torch.optim.Adam)):
+        weight.pow(3).sum().backward()
+        kind([weight], 0.1).step()
+    torch.testing.assert_close(ours, theirs)
