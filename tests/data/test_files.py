@@ -355,6 +355,37 @@ def test_what_netcdf_counts_as_missing(dtype, value, attributes, is_missing):
     assert np.isnan(open_file("d.nc")["y"][:]).tolist() == [False, is_missing]
 
 
+def netcdf(name, **variables):
+    """Each variable is given as its dimensions, such as "sxy", and its values."""
+    with h5py.File(name, "w") as file:
+        file.attrs["_NCProperties"] = "version=2"
+        for key, (dimensions, values) in variables.items():
+            file[key] = values
+            for axis, dimension, n in zip(file[key].dims, dimensions, values.shape, strict=True):
+                axis.attach_scale(file.require_dataset(dimension, (n,), "f4"))
+    return name
+
+
+def test_netcdf_dimensions_are_matched_by_name():
+    netcdf("d.nc", a=("sxy", X[:5]), u=("syx", Y[:5].mT))
+    netcdf("t.nc", a=("syx", X[5:].mT), u=("sxy", Y[5:]))
+    data = opened(File, "d.nc", test_path="t.nc", frame="nodes")
+    assert_holds(data, X[:, None], Y[:, None], "nodes")
+    named = opened(File, "d.nc", target_axes=["sample", "x", "y"], frame="nodes")
+    assert_holds(named, X[:5, None], Y[:5, None].mT, "nodes")
+
+
+def test_numpy_numbers_beside_the_tensors_do_no_harm():
+    torch.save({"x": torch.tensor(X), "y": torch.tensor(Y), "nu": np.float64(0.1)}, "d.pt")
+    assert_holds(opened(File, "d.pt", frame="nodes"), X[:, None], Y[:, None], "nodes")
+
+
+def test_an_error_names_the_arrays_that_are_not_real():
+    np.savez("d.npz", x=X, y=1j * Y)
+    with pytest.raises(UserError, match=r"Complex arrays.*\(y\)"):
+        opened(File, "d.npz", input="x", target="y", frame="nodes")
+
+
 def test_each_samples_group_has_a_packing_of_its_own():
     packed, scales = np.round(1000 * Y).astype("i2"), np.arange(1.0, 11)
     arrays = {f"Sample_{i}/{k}": a[i] for i in range(10) for k, a in (("x", X), ("y", packed))}

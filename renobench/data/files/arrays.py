@@ -15,8 +15,12 @@ from renobench.data.files.netcdf import unpacked
 from renobench.errors import UserError, one_line
 
 _MAX_LISTED = 16
-# What it takes to rebuild a NumPy array of numbers, and no more.
-_NUMPY_PARTS: list[Any] = [np.ndarray, np.dtype, np.empty(0).__reduce__()[0]]
+# What it takes to rebuild a NumPy array or number, and no more.
+_NUMPY_PARTS: list[Any] = [
+    np.ndarray,
+    np.dtype,
+    *(a.__reduce__()[0] for a in (np.empty(0), np.float64())),
+]
 _NUMPY_PARTS += [type(np.dtype(code)) for code in "?bhilBHILefd"]
 
 
@@ -48,6 +52,7 @@ class ArrayFile:
                 f"({one_line(error).partition('. ')[0]}). Save it again as arrays or tensors."
             ) from error
         self.arrays = {n: a for n, a in found.items() if a.dtype.kind in "biuf" and a.shape}
+        self.unreal = [name for name, array in found.items() if array.dtype.kind in "cOV"]
 
     def __getitem__(self, name: str) -> Array:
         if name.strip("/") not in self.arrays:
@@ -58,6 +63,11 @@ class ArrayFile:
         """An error that shows what the file holds."""
         listed = [f"{name} {tuple(array.shape)}" for name, array in self.arrays.items()]
         shown = ", ".join(listed[:_MAX_LISTED]) + ", …" * (len(listed) > _MAX_LISTED)
+        if self.unreal:
+            remedy += (
+                f" Complex arrays, cells and records ({', '.join(self.unreal[:_MAX_LISTED])}) "
+                "are not read: save their parts as real arrays."
+            )
         return UserError(f"{cause}. {self.path} holds: {shown or 'no real arrays'}. {remedy}")
 
     def require_unchanged(self) -> None:
@@ -88,7 +98,7 @@ class ArrayFile:
             yield from _members(loadmat(self.path), "")
         else:
             raise UserError(
-                f"{self.path} is not a whole HDF5, .npy, .npz, .pt or .mat file. "
+                f"{self.path} is not a whole HDF5, NetCDF-4 (not 3), .npy, .npz, .pt or .mat file. "
                 "Check the download, or save the arrays in one of these formats."
             )
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from renobench.data.files.arrays import ArrayFile, open_file
@@ -48,11 +49,10 @@ class File(Reader):
     def _contents(
         self, file: ArrayFile, other: ArrayFile, inputs: list[str], targets: list[str]
     ) -> Contents:
-        axes = self.target_axes or self.axes
         fields = (
-            [Field(file, n, _axes(file, n, self.axes, "axes"), self.input_time) for n in inputs],
+            [Field(file, n, self._axes_of(file, n, "axes"), self.input_time) for n in inputs],
             [
-                Field(other, n, _axes(other, n, axes, "target_axes"), self.target_time)
+                Field(other, n, self._axes_of(other, n, "target_axes"), self.target_time)
                 for n in targets
             ],
         )
@@ -70,6 +70,24 @@ class File(Reader):
             if self.coordinates
             else contents
         )
+
+    def _axes_of(self, file: ArrayFile, name: str, key: str) -> list[AxisName]:
+        """Unless its own axes are given, an array's named dimensions follow the first input's."""
+        axes = _axes(file, name, getattr(self, key) or self.axes, key)
+        dimensions = getattr(file[name], "dimensions", ())
+        if len(dimensions) != len(axes) or (key == "target_axes" and self.target_axes):
+            return axes
+        named = [self._roles.get(n, axis) for n, axis in zip(dimensions, axes, strict=True)]
+        return named if sorted(named) == sorted(axes) else axes
+
+    @cached_property
+    def _roles(self) -> dict[str, AxisName]:
+        """The axis that each NetCDF dimension of the first training input stands for."""
+        file = open_file(self.path)
+        name = self._names(file, self._target_file(file))[0][0]
+        dimensions = getattr(file[name], "dimensions", ())
+        pairs = zip(dimensions, _axes(file, name, self.axes, "axes"), strict=False)
+        return {dimension: axis for dimension, axis in pairs if dimension}
 
     def _target_file(self, file: ArrayFile) -> ArrayFile:
         if self.target_path is None:

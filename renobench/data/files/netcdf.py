@@ -42,6 +42,10 @@ class _Unpacked:
         self.low = limits.get("valid_min", limits.get("valid_range", [-np.inf]))[0]
         self.high = limits.get("valid_max", limits.get("valid_range", [np.inf]))[-1]
 
+    @property
+    def dimensions(self) -> list[str | None]:
+        return [axis[0].name if len(axis) else None for axis in self.array.dims]
+
     def __getitem__(self, index: Any) -> np.ndarray:
         numbers = self.array[index].view(self.meant)
         is_missing = np.isin(numbers, self.missing) | (numbers < self.low) | (numbers > self.high)
