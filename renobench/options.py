@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import pkgutil
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
@@ -91,6 +91,15 @@ def checked(
         name: _converted(named[name], value, prefix + name) if name in named else value
         for name, value in given.items()
     }
+
+
+def require_spatial_dim(maker: Callable[..., Any], remedy: str) -> None:
+    """Refuse to offer the data's dimension to a parameter `dim` that plainly means a width."""
+    default = getattr(inspect.signature(maker).parameters.get("dim"), "default", None)
+    if isinstance(default, int) and default > 3:
+        raise UserError(
+            f"The model's dim={default} would be replaced by the number of grid axes. {remedy}"
+        )
 
 
 def suggestion(wrong: str, known: Collection[str]) -> str:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from renobench.cli.overrides import key_of
+from renobench.cli.overrides import is_training_word, key_of
 from renobench.cli.plan import Plan
 from renobench.cli.selection import finished_runs
 from renobench.devices import choose_device, tune_process
@@ -18,6 +18,9 @@ def audit_command(plan: Plan) -> int:
     subjects = []
     for words in plan.jobs():
         if any(key_of(word) == "module" for word in words):
+            for key in map(key_of, filter(is_training_word, words)):
+                if key.partition(".")[0] not in ("data", "seed", "experiment"):
+                    raise UserError(f"{key} has no effect on a module=. Leave it out.")
             settings, narrowing = plan.composer.settings(words), list[str]()
         else:
             settings, narrowing = plan.about_stored_runs(words)

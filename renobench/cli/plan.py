@@ -19,6 +19,7 @@ from renobench.cli.usage import GROUPS
 from renobench.errors import UserError
 from renobench.jobs import Settings
 from renobench.options import fill
+from renobench.runs import TRAINING_KEYS
 from renobench.storage import make_folder
 
 
@@ -52,7 +53,7 @@ class Plan:
         params = self.config.hydra.sweeper.params or {}
         shared = [f"{key}={values}" for key, values in params.items()]
         section: Any = OmegaConf.to_object(self.config.get("experiment", OmegaConf.create()))
-        if "experiment" in section:
+        if {"experiment", "hydra", "eval", *TRAINING_KEYS} & {*section}:
             raise UserError("An experiment's file must start with the line '# @package _global_'.")
         lines = fill(Experiment, section, "experiment").cases or [""]
         cases = [case for line in lines for case in expanded(shlex.split(line))]

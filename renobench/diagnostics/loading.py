@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from renobench.errors import UserError, one_line
 from renobench.models.state import load_state
+from renobench.options import require_spatial_dim
 from renobench.runs import flattened
 
 _STATE_KEYS = ("state_dict.", "model")  # Where a checkpoint with several models has the main one.
@@ -35,8 +36,11 @@ def load_module(name: str, **offers: Any) -> nn.Module:
             f"{_imported(place) if place.endswith('.py') else place}:{attribute}"
         )
         if not isinstance(made, nn.Module):
+            require_spatial_dim(made, "Rename it, or name a function that makes the model.")
             wanted = inspect.signature(made).parameters
             made = made(**{key: value for key, value in offers.items() if key in wanted})
+    except UserError:
+        raise
     except (Exception, SystemExit) as error:  # This runs the user's own code.
         raise UserError(
             f"Cannot build module={name}: {one_line(error)}. It must name an nn.Module, or a "
@@ -80,6 +84,11 @@ def load_weights(model: nn.Module, path: Path) -> None:
             f"{path} holds several such models, under {prefixes}. Save the one you mean."
         )
     prefix = min(prefixes, key=len, default="")
+    if prefix.endswith("network.") and f"{prefix.removesuffix('network.')}input_moments" in stored:
+        raise UserError(
+            f"{path} is a run's, and its network needs the run's scaling of inputs and outputs. "
+            "Audit it with runs=DIR."
+        )
     state = {k.removeprefix(prefix): v for k, v in stored.items() if k.startswith(prefix)}
     load_state(model, state, f"The weights in {path}")
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from renobench.aliasing import run_on
+from renobench.errors import UserError
 from renobench.frames import Frame, Function, change_frame
 from renobench.samples import Samples, Split, chunks
 
@@ -35,6 +36,12 @@ class Normalised(nn.Module):
         mean, deviation = self.input_moments.view(column)
         y = run_on(self.network, (x - mean * one) / deviation, frame)
         mean, deviation = self.output_moments.view(column)
+        if not (isinstance(y, Tensor) and y.ndim == x.ndim and y.shape[1] == len(mean)):
+            got = f"the shape {tuple(y.shape)}" if isinstance(y, Tensor) else type(y).__name__
+            raise UserError(
+                f"The model must return one tensor (batch, {len(mean)}, *grid), not {got}. "
+                "Its constructor is given out_channels if it has that parameter."
+            )
         return torch.addcmul(mean * one, y, deviation)
 
 

@@ -1,5 +1,6 @@
 """Measure a trained run across resolutions and frames."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from renobench.jobs import Settings
 from renobench.limits import require_grid_room
 from renobench.measures import default_resolutions, mean_error, measure, target_aliasing
 from renobench.models.layers import hidden_channels
+from renobench.models.model import Model
 from renobench.options import Count, build, fill, target_of
 from renobench.results import TOLERANCE, Measures, Row, finite
 from renobench.runs import PATH_KEYS, Run, label_of
@@ -78,9 +80,25 @@ def open_run(run: Run, settings: Settings, device: torch.device) -> tuple[nn.Mod
     where = {"data": _found_again(checkpoint.settings["data"], run), "paths": {"data": cache}}
     dataset = open_data(where, device)
     dataset.require_identity(checkpoint.data)
+    model = checkpoint.trained_model().to(device)
+    if not issubclass(target_of(nn.Module, checkpoint.settings["model"], "model"), Model):
+        _require_same_code(model, dataset, run)
     if (tested_on := evaluation_of(settings).data(where["data"])) != where["data"]:
         dataset = open_data(where | {"data": tested_on}, device)
-    return checkpoint.trained_model().to(device), dataset
+    return model, dataset
+
+
+def _require_same_code(model: nn.Module, dataset: Dataset, run: Run) -> None:
+    """A user's class may have been edited since. Its ε would then stand beside another's error."""
+    split = dataset.held_out
+    stored = run.metrics()["train_error" if dataset.test is None else "test_error"]
+    error = mean_error(model, split, split.frame)
+    differs = not math.isclose(error, stored, rel_tol=0.01, abs_tol=1e-5)
+    if differs and error == mean_error(model, split, split.frame):  # Else the model is random.
+        raise UserError(
+            f"The model's error was {stored:.3g} after training and is {error:.3g} now, so its "
+            "code has changed. Restore the code, or train a new run."
+        )
 
 
 def _found_again(data: Settings, run: Run) -> Settings:

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from renobench.aliasing import aliasing_error, relative, run_on
-from renobench.errors import UserError
+from renobench.errors import UserError, one_line
 from renobench.frames import Frame, change_frame
 from renobench.options import NonNegative
 from renobench.samples import chunks
@@ -47,7 +47,13 @@ def backpropagate(
     total = batch[0].new_zeros(())
     for piece in pieces:
         values, target = (change_frame(array[piece], frame, grid) for array in batch)
-        output = run_on(model, values.clone(), grid)
+        try:
+            output = run_on(model, values.clone(), grid)
+        except RuntimeError as failure:
+            raise UserError(
+                f"The model fails on inputs (batch, channel, *grid) = {tuple(values.shape)}: "
+                f"{one_line(failure)}. Check that it takes this layout, and fits the device."
+            ) from failure
         if output.shape != target.shape:
             raise UserError(
                 f"The model's output has the shape {tuple(output.shape)}, and the target "

@@ -15,7 +15,7 @@ from renobench.limits import require_grid_room, require_memory
 from renobench.models.layers import hidden_channels
 from renobench.models.model import Model
 from renobench.models.normalised import Normalised
-from renobench.options import Count, NonNegative, build, fill, target_of
+from renobench.options import Count, NonNegative, build, fill, require_spatial_dim, target_of
 from renobench.training.losses import Loss
 from renobench.training.objective import Cure
 from renobench.training.optimizers import Optimizer
@@ -72,9 +72,14 @@ class Recipe:
         _ = self.trainer, self.loss, self.schedule
         layout = self.source.layout()
         require_grid_room(layout.frame.shape, 1, "Lower data.resolution.")
-        ours = issubclass(target_of(nn.Module, self.settings["model"], "model"), Model)
+        kind = target_of(nn.Module, self.settings["model"], "model")
+        if self.settings["model"].get("dim") is None:
+            require_spatial_dim(kind, "Rename it, or give it a value in the model's YAML file.")
+        ours = issubclass(kind, Model)
         with torch.device("meta" if ours else "cpu"):  # Our models can be sized without memory.
             model = self.model(layout)
+        if any(map(nn.parameter.is_lazy, model.parameters())):
+            raise UserError("The model has lazy layers. Size them from in_channels instead.")
         size = _BYTES_PER_WEIGHT * sum(weight.numel() for weight in model.parameters())
         require_memory(size, "The model", "Lower model.width, model.depth or model.max_wavenumber.")
         scale = max([1, *self.cure.scales, 2 * bool(self.cure.penalty)])

@@ -284,6 +284,12 @@ def test_no_command_replaces_a_file_that_it_did_not_write(cli):
             assert mine.read_text() == "mine"
 
 
+def test_an_experiment_without_its_header_is_told_so(cli):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/bare.yaml").write_text("trainer:\n  epochs: 1\n")
+    assert "@package _global_" in cli("train experiment=bare --config-dir mine", 2)
+
+
 def test_training_refuses_another_commands_key_in_a_file_too(cli):
     Path("mine/experiment").mkdir(parents=True)
     Path("mine/experiment/stray.yaml").write_text("# @package _global_\nruns: elsewhere\n")

@@ -1,0 +1,101 @@
+"""Mistakes in a user's own class, none of which may end in a number."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import rows_of
+
+CLASSES = """
+from torch import nn
+
+class Bent(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Conv1d(2, 4, 1), nn.Tanh(), nn.Conv1d(4, 2, 1))
+
+class Noisy(Bent):
+    def forward(self, x):
+        return nn.functional.dropout(super().forward(x))
+
+class Named(Bent):
+    def forward(self, x):
+        return {"out": super().forward(x)}
+
+class OneChannel(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Conv1d(2, 1, 1))
+
+class ChannelsLast(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Linear(2, 2))
+
+class Lazy(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.LazyConv1d(2, 1))
+
+class Wide(nn.Sequential):
+    def __init__(self, dim=32):
+        super().__init__(nn.Conv1d(2, dim, 1), nn.Conv1d(dim, 2, 1))
+"""
+DATA = "data=file data.path=d.npz data.frame=periodic"
+
+
+@pytest.fixture
+def train(cli):
+    x = np.random.default_rng(0).normal(size=(10, 2, 9))
+    np.savez("d.npz", x=x, y=x**2)
+    Path("own.py").write_text(CLASSES)
+    Path("conf/model").mkdir(parents=True)
+
+    def run(name, code=0, words=""):
+        Path("conf/model/own.yaml").write_text(f"_target_: own.{name}")
+        line = f"run model=own {DATA} trainer.epochs=1 eval.resolutions=[12] hydra.run.dir=run"
+        return cli(f"{line} {words} --config-dir conf", code)
+
+    yield run
+    sys.modules.pop("own", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("Named", "not dict"),
+        ("OneChannel", "(batch, 2, *grid), not the shape (8, 1, 9)"),
+        ("ChannelsLast", "(batch, channel, *grid) = (8, 2, 9)"),
+        ("Lazy", "lazy layers"),
+        ("Wide", "dim=32 would be replaced"),
+    ],
+)
+def test_a_class_that_does_not_fit_is_refused_with_the_cause(train, name, message):
+    assert message in " ".join(train(name, code=2).split())
+
+
+def test_a_dim_that_means_a_width_may_be_set_and_is_never_replaced(train, cli):
+    train("Wide", words="+model.dim=32")
+    assert "dim=32 would be replaced" in cli(f"audit module=own.py:Wide {DATA}", 2)
+
+
+def test_a_run_is_not_evaluated_with_edited_code(train, cli):
+    train("Bent")
+    before = rows_of("run/aliasing.csv")
+    sys.modules["own"].Bent.forward = lambda self, x: self[2](self[0](x))
+    assert "code has changed" in " ".join(
+        cli("eval-resolution runs=run eval.resolutions=[12]", 2).split()
+    )
+    assert rows_of("run/aliasing.csv") == before
+
+
+def test_a_random_model_does_not_pass_for_an_edited_one(train, cli):
+    train("Noisy")
+    assert "random in eval mode" in cli("audit runs=run")
+
+
+@pytest.mark.parametrize("cure", ["none", "wrapper"])
+def test_a_runs_network_is_not_audited_without_its_scaling(train, cli, cure):
+    train("Bent", words=f"cure={cure}")
+    assert "runs=DIR" in cli(f"audit module=own.py:Bent weights=run/checkpoint.pt {DATA}", 2)
+
+
+def test_an_audit_of_a_module_refuses_keys_that_it_would_ignore(train, cli):
+    assert "cure has no effect" in cli(f"audit module=own.py:Bent {DATA} cure=wrapper", 2)
