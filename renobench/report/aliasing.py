@@ -57,7 +57,7 @@ def on_shared_resolutions(rows: Sequence[Row]) -> list[Row]:
 
 def tolerance_note(rows: Sequence[Row]) -> str:
     limit = f"{rows[0].tolerance:g} of the output's variation"
-    return f"To be equivalent, ε must be at most {limit} on each spanning grid."
+    return f"Equivalence needs ε ≤ {limit} on each spanning grid."
 
 
 def largest_eps(rows: Iterable[Row]) -> float | None:
