@@ -62,9 +62,9 @@ class _Tally:
         try:
             for name, score in scores:
                 self.sums[name] = self.sums.get(name, 0) + score.sum(0, dtype=torch.float64)
-        except (torch.OutOfMemoryError, MemoryError) as error:  # No property of the model.
+        except torch.OutOfMemoryError as error:  # No property of the model.
             raise UserError(
-                "The device ran out of memory. Choose coarser resolutions, or another device."
+                "The GPU ran out of memory. Choose coarser resolutions, or another device."
             ) from error
         except Exception as error:  # Any model may fail in any way on a new grid.
             self.reason = one_line(error)

@@ -18,7 +18,6 @@ from renobench.jobs import Settings
 from renobench.limits import require_grid_room
 from renobench.measures import default_resolutions, mean_error, measure, target_aliasing
 from renobench.models.layers import hidden_channels
-from renobench.models.model import Model
 from renobench.options import Count, build, fill, target_of
 from renobench.results import TOLERANCE, Measures, Row, finite
 from renobench.runs import PATH_KEYS, Run, label_of
@@ -81,7 +80,7 @@ def open_run(run: Run, settings: Settings, device: torch.device) -> tuple[nn.Mod
     dataset = open_data(where, device)
     dataset.require_identity(checkpoint.data)
     model = checkpoint.trained_model().to(device)
-    if not issubclass(target_of(nn.Module, checkpoint.settings["model"], "model"), Model):
+    if not checkpoint.settings["model"]["_target_"].startswith("renobench."):
         _require_same_code(model, dataset, run)
     if (tested_on := evaluation_of(settings).data(where["data"])) != where["data"]:
         dataset = open_data(where | {"data": tested_on}, device)
@@ -96,8 +95,9 @@ def _require_same_code(model: nn.Module, dataset: Dataset, run: Run) -> None:
     differs = not math.isclose(error, stored, rel_tol=0.01, abs_tol=1e-5)
     if differs and error == mean_error(model, split, split.frame):  # Else the model is random.
         raise UserError(
-            f"The model's error was {stored:.3g} after training and is {error:.3g} now, so its "
-            "code has changed. Restore the code, or train a new run."
+            f"The model's error was {stored:.3g} after training and is {error:.3g} now. Its "
+            "code has changed, or it has random tensors outside its state_dict(). Restore the "
+            "code, or make those persistent buffers, and train a new run if need be."
         )
 
 

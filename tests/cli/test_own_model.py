@@ -9,6 +9,10 @@ from helpers import rows_of
 
 CLASSES = """
 from torch import nn
+from renobench.models import FNO
+
+class Ours(FNO):
+    pass
 
 class Bent(nn.Sequential):
     def __init__(self):
@@ -76,10 +80,11 @@ def test_a_dim_that_means_a_width_may_be_set_and_is_never_replaced(train, cli):
     assert "dim=32 would be replaced" in cli(f"audit module=own.py:Wide {DATA}", 2)
 
 
-def test_a_run_is_not_evaluated_with_edited_code(train, cli):
-    train("Bent")
+@pytest.mark.parametrize("name", ["Bent", "Ours"])
+def test_a_run_is_not_evaluated_with_edited_code(train, cli, name):
+    train(name)
     before = rows_of("run/aliasing.csv")
-    sys.modules["own"].Bent.forward = lambda self, x: self[2](self[0](x))
+    getattr(sys.modules["own"], name).forward = lambda self, x, *frame: 3 * x
     assert "code has changed" in " ".join(
         cli("eval-resolution runs=run eval.resolutions=[12]", 2).split()
     )

@@ -362,7 +362,7 @@ def netcdf(name, **variables):
         for key, (dimensions, values) in variables.items():
             file[key] = values
             for axis, dimension, n in zip(file[key].dims, dimensions, values.shape, strict=True):
-                axis.attach_scale(file.require_dataset(dimension, (n,), "f4"))
+                axis.attach_scale(file[key].parent.require_dataset(dimension, (n,), "f4"))
     return name
 
 
@@ -371,8 +371,21 @@ def test_netcdf_dimensions_are_matched_by_name():
     netcdf("t.nc", a=("syx", X[5:].mT), u=("sxy", Y[5:]))
     data = opened(File, "d.nc", test_path="t.nc", frame="nodes")
     assert_holds(data, X[:, None], Y[:, None], "nodes")
-    named = opened(File, "d.nc", target_axes=["sample", "x", "y"], frame="nodes")
-    assert_holds(named, X[:5, None], Y[:5, None].mT, "nodes")
+    named = opened(File, "d.nc", test_path="t.nc", target_axes=["sample", "x", "y"], frame="nodes")
+    assert_holds(named, X[:, None], Y[:, None].mT, "nodes")
+
+
+def test_netcdf_dimensions_are_matched_across_groups():
+    splits, samples = {}, {}
+    for group, part in (("train", slice(5)), ("test", slice(5, 10))):
+        splits |= {f"{group}/a": ("sxy", X[part]), f"{group}/u": ("syx", Y[part].mT)}
+    for i in range(10):
+        samples |= {f"Sample_{i}/a": ("xy", X[i]), f"Sample_{i}/u": ("yx", Y[i].T)}
+    for data in (
+        opened(File, netcdf("splits.nc", **splits), frame="nodes"),
+        opened(File, netcdf("samples.nc", **samples), input="*/a", target="*/u", frame="nodes"),
+    ):
+        assert_holds(data, X[:, None], Y[:, None], "nodes")
 
 
 def test_numpy_numbers_beside_the_tensors_do_no_harm():

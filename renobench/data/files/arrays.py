@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import torch
 
-from renobench.data.files.netcdf import unpacked
+from renobench.data.files.netcdf import dimensions_of, unpacked
 from renobench.errors import UserError, one_line
 
 _MAX_LISTED = 16
@@ -173,6 +173,7 @@ class _Stacked:
     def __init__(self, groups: list[h5py.Group], name: str) -> None:
         self.groups, self.name = groups, name
         self.shape, self.dtype = (len(groups), *groups[0][name].shape), groups[0][name].dtype
+        self.dimensions = ["", *dimensions_of(self._of(groups[0]))]
 
     def __getitem__(self, index: Any) -> np.ndarray:
         return np.stack([self._of(group)[index[1:]] for group in self.groups[index[0]]])

@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from renobench.data.files.arrays import ArrayFile, open_file
 from renobench.data.files.contents import Contents
+from renobench.data.files.netcdf import dimensions_of
 from renobench.data.files.reader import Reader, listed
 from renobench.data.files.views import GRID_AXES, AxisName, Field
 from renobench.errors import UserError
@@ -72,22 +72,17 @@ class File(Reader):
         )
 
     def _axes_of(self, file: ArrayFile, name: str, key: str) -> list[AxisName]:
-        """Unless its own axes are given, an array's named dimensions follow the first input's."""
+        """Named dimensions follow the first training input, or with `target_axes` its target."""
         axes = _axes(file, name, getattr(self, key) or self.axes, key)
-        dimensions = getattr(file[name], "dimensions", ())
-        if len(dimensions) != len(axes) or (key == "target_axes" and self.target_axes):
+        if len(dimensions := dimensions_of(file[name])) != len(axes):
             return axes
-        named = [self._roles.get(n, axis) for n, axis in zip(dimensions, axes, strict=True)]
+        side = int(key == "target_axes" and bool(self.target_axes))
+        files = open_file(self.path), open_file(self.target_path or self.path)
+        lead, lead_name = files[side], self._names(*files)[side][0]
+        lead_axes = _axes(lead, lead_name, self.target_axes if side else self.axes, key)
+        roles = dict(zip(dimensions_of(lead[lead_name]), lead_axes, strict=False))
+        named = [roles.get(n, a) if n else a for n, a in zip(dimensions, axes, strict=True)]
         return named if sorted(named) == sorted(axes) else axes
-
-    @cached_property
-    def _roles(self) -> dict[str, AxisName]:
-        """The axis that each NetCDF dimension of the first training input stands for."""
-        file = open_file(self.path)
-        name = self._names(file, self._target_file(file))[0][0]
-        dimensions = getattr(file[name], "dimensions", ())
-        pairs = zip(dimensions, _axes(file, name, self.axes, "axes"), strict=False)
-        return {dimension: axis for dimension, axis in pairs if dimension}
 
     def _target_file(self, file: ArrayFile) -> ArrayFile:
         if self.target_path is None:

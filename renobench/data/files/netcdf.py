@@ -24,6 +24,11 @@ def unpacked(dataset: h5py.Dataset) -> "h5py.Dataset | _Unpacked":
     return _Unpacked(dataset, stated)
 
 
+def dimensions_of(array: object) -> list[str]:
+    """The name of each axis, "" where it has none, or nothing for an array outside NetCDF."""
+    return getattr(array, "dimensions", [])
+
+
 class _Unpacked:
     """Scaled and offset values, with NaN where they are missing."""
 
@@ -43,8 +48,9 @@ class _Unpacked:
         self.high = limits.get("valid_max", limits.get("valid_range", [np.inf]))[-1]
 
     @property
-    def dimensions(self) -> list[str | None]:
-        return [axis[0].name if len(axis) else None for axis in self.array.dims]
+    def dimensions(self) -> list[str]:
+        """Without their groups: train/ and test/ may each define their own lat and lon."""
+        return [axis[0].name.rpartition("/")[2] if len(axis) else "" for axis in self.array.dims]
 
     def __getitem__(self, index: Any) -> np.ndarray:
         numbers = self.array[index].view(self.meant)
