@@ -172,8 +172,9 @@ class _Stacked:
 
     def __init__(self, groups: list[h5py.Group], name: str) -> None:
         self.groups, self.name = groups, name
-        self.shape, self.dtype = (len(groups), *groups[0][name].shape), groups[0][name].dtype
-        self.dimensions = ["", *dimensions_of(self._of(groups[0]))]
+        first = unpacked(groups[0][name])
+        self.shape, self.dtype = (len(groups), *first.shape), first.dtype
+        self.dimensions = ["", *dimensions_of(first)]
 
     def __getitem__(self, index: Any) -> np.ndarray:
         return np.stack([self._of(group)[index[1:]] for group in self.groups[index[0]]])

@@ -73,13 +73,16 @@ class File(Reader):
 
     def _axes_of(self, file: ArrayFile, name: str, key: str) -> list[AxisName]:
         """Named dimensions follow the first training input, or with `target_axes` its target."""
-        axes = _axes(file, name, getattr(self, key) or self.axes, key)
+        given = getattr(self, key) or self.axes
+        axes = _axes(file, name, given, key)
         if len(dimensions := dimensions_of(file[name])) != len(axes):
             return axes
-        side = int(key == "target_axes" and bool(self.target_axes))
-        files = open_file(self.path), open_file(self.target_path or self.path)
-        lead, lead_name = files[side], self._names(*files)[side][0]
-        lead_axes = _axes(lead, lead_name, self.target_axes if side else self.axes, key)
+        lead = open_file(self.path)
+        target_file = self._target_file(lead)
+        [lead_name, *_], [target_name, *_] = self._names(lead, target_file)
+        if key == "target_axes" and self.target_axes:
+            lead, lead_name = target_file, target_name
+        lead_axes = _axes(lead, lead_name, given, key)
         roles = dict(zip(dimensions_of(lead[lead_name]), lead_axes, strict=False))
         named = [roles.get(n, a) if n else a for n, a in zip(dimensions, axes, strict=True)]
         return named if sorted(named) == sorted(axes) else axes
