@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -75,7 +76,8 @@ def training(folder: Path) -> Iterator[Line]:
         newest = max((folder / "outputs").glob("*/metrics.json"), key=os.path.getmtime)
         return json.loads(newest.read_text())["train_seconds"]
 
-    ratio = seconds() / seconds("data.n_train=80 data.n_test=20 hydra.run.dir=outputs/small")
+    whole = statistics.median(seconds() for _ in range(3))
+    ratio = whole / seconds("data.n_train=80 data.n_test=20 hydra.run.dir=outputs/small")
     yield Line("training, 10× the samples", note=f"{ratio:.1f}× the time")
     yield _streaming(Run(folder / "outputs/small"))
     timed = (
