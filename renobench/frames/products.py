@@ -20,6 +20,7 @@ from renobench.frames.operations import Linear, Operation, is_recorded
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() == "x86_64"
 _MIN_ONEDNN_MULTIPLIES, _MIN_CONVOLVED_MULTIPLIES = 2**22, 2**25
 _THIN = 4  # So few columns are quick to transpose.
+_BLOCK = 32  # Long sums are cut at multiples of so many rows.
 
 
 def stored(x: Tensor) -> Tensor:
@@ -62,8 +63,8 @@ def _suits_convolution(x: Tensor, y: Tensor) -> bool:
     return is_large and min(x.shape[-1], y.shape[-1]) >= 16 and _suits_onednn(x, y)
 
 
-def _image(x: Tensor) -> Tensor:
-    return x.contiguous().view(1, 1, -1, x.shape[-1]).permute(0, 3, 1, 2)
+def _images(x: Tensor, count: int = 1) -> Tensor:
+    return x.contiguous().view(count, 1, -1, x.shape[-1]).permute(0, 3, 1, 2)
 
 
 def _dense(bias: Tensor | None) -> Tensor | None:
@@ -88,7 +89,7 @@ def multiply_onto(base: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None =
     """base + x @ weightᵀ + bias. It may overwrite `base`, which must be contiguous."""
     if not _suits_convolution(x, base):
         return multiply(_rows(x), weight.T, bias).view_as(base).add_(base)
-    images = _image(base), _image(x)  # Only oneDNN's convolution adds to its result.
+    images = _images(base), _images(x)  # Only oneDNN's convolution adds to its result.
     kernel = weight[..., None, None], _dense(bias)
     torch.ops.mkldnn._convolution_pointwise_.binary(
         *images, *kernel, [0], [1], [1], 1, "add", None, None, [], None
@@ -153,17 +154,18 @@ class OverChannels(Operation):
 
 def summed(a: Tensor, b: Tensor) -> Tensor:
     """aᵀ @ b over all axes but the last, in blocks for the threads to share if the sum is long."""
-    if _suits_convolution(a, b):
-        like, wanted = a.new_empty(a.shape[-1], b.shape[-1], 1, 1), [False, True, False]
-        return torch.ops.aten.convolution_backward(
-            _image(a), _image(b), like, None, [1], [0], [1], False, [0], 1, wanted
-        )[1].view(like.shape[:2])
     a, b = _rows(a), _rows(b)
     if b.shape[1] < min(a.shape[1], _THIN):
         return multiply(b.T, a).T
     if a.shape[1] < _THIN or len(a) < 8 * max(a.shape[1], b.shape[1]):
         return multiply(a.T, b)
-    blocks = 8
-    if rest := len(a) % blocks:
+    if rest := len(a) % _BLOCK:
         return summed(a[rest:], b[rest:]).addmm(a[:rest].T, b[:rest])
-    return a.reshape(blocks, -1, a.shape[1]).mT.bmm(b.reshape(blocks, -1, b.shape[1])).sum(0)
+    if not _suits_convolution(a, b):
+        return a.reshape(8, -1, a.shape[1]).mT.bmm(b.reshape(8, -1, b.shape[1])).sum(0)
+    # oneDNN's kernel for 32 channels is a third faster on short images. The others are slower.
+    count = len(a) // _BLOCK if min(a.shape[1], b.shape[1]) == 32 else 1
+    like, wanted = a.new_empty(a.shape[1], b.shape[1], 1, 1), [False, True, False]
+    return torch.ops.aten.convolution_backward(
+        _images(a, count), _images(b, count), like, None, [1], [0], [1], False, [0], 1, wanted
+    )[1].view(like.shape[:2])
