@@ -29,6 +29,19 @@ def close(a, b, tolerance=1e-11):
     )
 
 
+def shaken(model):
+    """A Bregman layer starts at zero, which would hide most faults."""
+    for parameter in model.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    return model
+
+
+def value_and_gradients(function, x, parameters):
+    y = function(x)
+    weight = torch.rand(y.shape, generator=torch.Generator().manual_seed(0)).to(y)
+    return [y, *torch.autograd.grad((y * weight).sum(), [x, *parameters])]
+
+
 def rows_of(path):
     with Path(path).open(encoding="utf-8") as file:
         return list(csv.DictReader(file))

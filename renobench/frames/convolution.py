@@ -32,14 +32,14 @@ def convolve(
         return v.new_zeros(0, spectral[0].shape[2], *grid)
     transform = mode_transform(grid, wavenumbers, periods, spectral[0].dtype, v.device)
     if transform.shape == grid:
-        return _Convolution.run(v, *spectral, *pointwise, plus, transform)[0]
+        return Convolution.run(v, *spectral, *pointwise, plus, transform)[0]
     result = resample(
         convolve(resample(v, transform.shape), wavenumbers, periods, spectral, pointwise), grid
     )
     return result if plus is None else result + plus
 
 
-class _Convolution(Operation):
+class Convolution(Operation):
     """Gives the spectrum of v as well, to keep it for the backward pass."""
 
     @staticmethod
@@ -62,31 +62,34 @@ class _Convolution(Operation):
     @staticmethod
     def keep(ctx: Any, inputs: tuple[Any, ...], outputs: tuple[Tensor, Tensor]) -> None:
         ctx.transform = inputs[-1]
-        ctx.mark_non_differentiable(outputs[1])
         ctx.save_for_backward(*inputs[:4], outputs[1])
 
     @staticmethod
     def gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (v, real, imaginary, weight, z), transform = ctx.saved_tensors, ctx.transform
-        values, ahead, needed = stored(v), stored(gradient), ctx.needs_input_grad
-        if is_recorded():  # A second derivative must know where z came from.
-            z = transform.analysis(values)
-        y = transform.analysis(ahead)
-        turned = _times_i(y, -1)
-        of_weight = summed(ahead, values) if needed[3] else None
-        of_v = None
-        if needed[0]:
-            of_v = transform.synthesis(y.bmm(real.mT).baddbmm_(turned, imaginary.mT))
-            of_v = shown(of_v if weight is None else multiply_onto(of_v, ahead, weight.T))
-        return (
-            of_v,
-            z.mT.bmm(y) if needed[1] else None,
-            z.mT.bmm(turned) if needed[2] else None,
-            of_weight,
-            transform.total(y) if needed[4] else None,
-            gradient if needed[5] else None,
-            None,
-        )
+        of_plus = gradient if ctx.needs_input_grad[5] else None
+        return *convolution_gradients(ctx, gradient, *ctx.saved_tensors), of_plus, None
+
+
+def convolution_gradients(ctx: Any, gradient: Tensor, *saved: Tensor) -> tuple[Tensor | None, ...]:
+    """The gradients of v, the two parts of R, W and b, from what a `Convolution` has `saved`."""
+    (v, real, imaginary, weight, z), transform = saved, ctx.transform
+    values, ahead, needed = stored(v), stored(gradient), ctx.needs_input_grad
+    if is_recorded():  # A second derivative must know where z came from.
+        z = transform.analysis(values)
+    y = transform.analysis(ahead)
+    turned = _times_i(y, -1)
+    of_weight = summed(ahead, values) if needed[3] else None
+    of_v = None
+    if needed[0]:
+        of_v = transform.synthesis(y.bmm(real.mT).baddbmm_(turned, imaginary.mT))
+        of_v = shown(of_v if weight is None else multiply_onto(of_v, ahead, weight.T))
+    return (
+        of_v,
+        z.mT.bmm(y) if needed[1] else None,
+        z.mT.bmm(turned) if needed[2] else None,
+        of_weight,
+        transform.total(y) if needed[4] else None,
+    )
 
 
 def _times_i(z: Tensor, sign: int = 1) -> Tensor:

@@ -13,10 +13,10 @@ LinearMap = Callable[[Tensor], Tensor]
 
 def is_recorded() -> bool:
     """Whether torch follows what is computed now, so that only its plain operators will do."""
-    return torch.is_grad_enabled() or _is_transformed()
+    return torch.is_grad_enabled() or is_transformed()
 
 
-def _is_transformed() -> bool:
+def is_transformed() -> bool:
     """Whether forward derivatives, torch.func or a tracer are at work."""
     return (
         torch.compiler.is_compiling()
@@ -38,7 +38,8 @@ def without_autocast(x: Tensor) -> AbstractContextManager[Any]:
 class Operation(torch.autograd.Function):
     """A subclass says what to `compute`, what to `keep` of it, and the inputs' `gradients`.
 
-    Call it through `run`. Both passes ignore autocast.
+    Call it through `run`. Of several results only the first has a gradient, and the others are
+    there to be kept. Both passes ignore autocast.
     """
 
     compute: ClassVar[Callable[..., Any]]
@@ -48,12 +49,19 @@ class Operation(torch.autograd.Function):
     @classmethod
     def forward(cls, ctx: Any, *inputs: Any) -> Any:
         result = cls.compute(*inputs)  # Autograd lets nobody work in place on a view of ours.
-        result = tuple(map(Tensor.detach, result)) if type(result) is tuple else result.detach()
+        if type(result) is tuple:
+            result = tuple(map(Tensor.detach, result))
+            ctx.mark_non_differentiable(*result[1:])
+            ctx.set_materialize_grads(False)
+        else:
+            result = result.detach()
         cls.keep(ctx, inputs, result)
         return result
 
     @classmethod
-    def backward(cls, ctx: Any, gradient: Tensor, *_: Tensor) -> Any:
+    def backward(cls, ctx: Any, gradient: Tensor | None, *_: None) -> Any:
+        if gradient is None:
+            return (None,) * len(ctx.needs_input_grad)
         with without_autocast(gradient):
             return cls.gradients(ctx, gradient)
 
@@ -63,7 +71,7 @@ class Operation(torch.autograd.Function):
             with without_autocast(x):
                 return cls.run(x.to(torch.promote_types(x.dtype, torch.float32)), *others)
         # Either nothing needs a derivative, or torch must derive it from plain operators.
-        is_plain = not torch.is_grad_enabled() or _is_transformed()
+        is_plain = not torch.is_grad_enabled() or is_transformed()
         return (cls.compute if is_plain else cls.apply)(x, *others)
 
 

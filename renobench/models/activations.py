@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from renobench.errors import UserError
 from renobench.frames.products import elementwise
+from renobench.frames.residual import SOFTPLUS_THRESHOLD
 
 
 class Activation(nn.Module, ABC):
@@ -59,7 +60,7 @@ class Softplus(Invertible):
         self.beta = beta
 
     def function(self, x: Tensor) -> Tensor:
-        return functional.softplus(x, self.beta, threshold=40)  # Exact in float64 too.
+        return functional.softplus(x, self.beta, SOFTPLUS_THRESHOLD)
 
     def inverse(self, v: Tensor) -> Tensor:
         return v + (-torch.expm1(-self.beta * v)).log() / self.beta

@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from renobench.models.base_two import in_base_two
 from renobench.models.fourier import FourierNetwork, Layer
 from renobench.models.layers import Affine
 
@@ -23,6 +24,10 @@ class BFNO(FourierNetwork):
 
     def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module:
         return BregmanLayer(affine, activation)
+
+    def network(self, x: Tensor) -> Tensor:
+        y = in_base_two(self, BregmanLayer, x)
+        return super().network(x) if y is None else y
 
 
 class AliasFreeBFNO(BFNO):

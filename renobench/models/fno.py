@@ -6,8 +6,7 @@ from typing import cast
 from torch import Tensor, nn
 
 from renobench.models.fourier import FourierNetwork, Layer
-from renobench.models.layers import Affine, Pointwise, activated
-from renobench.models.watching import is_watched
+from renobench.models.layers import Affine, activated
 
 
 class FourierLayer(Layer):
@@ -25,26 +24,24 @@ class FNO(FourierNetwork):
     def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module:
         return FourierLayer(affine, nn.Identity() if last else activation)
 
-    def hidden(self, x: Tensor) -> Tensor:
+    def network(self, x: Tensor) -> Tensor:
         """The lifting and the first A are both affine, so A may act on the few channels of `x`."""
         if not self._folds(x.shape[1]):
-            return super().hidden(x)
+            return super().network(x)
         first, *later = cast(Iterable[FourierLayer], self.layers)
         v = first.activation(first.affine.after(self.lifting, x))
         for layer in later:
             v = layer(v)
-        return v
+        return self.projection(v)
 
     def _folds(self, channels: int) -> bool:
         """Whether that pays, and a user has not changed or hooked what it would skip."""
-        lifting, first = self.lifting, next(self.layers.children(), None)
+        first = next(self.layers.children(), None)
         return (
-            type(lifting) is Pointwise
-            and type(first) is FourierLayer
+            type(first) is FourierLayer
             and type(first.affine) is Affine
-            and lifting.bias is not None
-            and channels == lifting.in_features <= lifting.out_features / 4
-            and not is_watched(lifting, self.layers)
+            and self.may_fold_lifting(channels)
+            and channels <= self.lifting.out_features / 4
         )
 
 

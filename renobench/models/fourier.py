@@ -10,6 +10,7 @@ from renobench.frames import Frame, Space, change_frame
 from renobench.models.activations import BETA, make_activation, require_inverse
 from renobench.models.layers import Affine, Coordinates, Dealiased, Pointwise, activated
 from renobench.models.model import Model
+from renobench.models.watching import is_watched
 from renobench.options import Count, Depth, Dimension, Natural, NonNegative, Positive
 
 
@@ -86,11 +87,22 @@ class FourierNetwork(Model, ABC):
         frame = self.frame_of(x, frame)
         # The band's own grid holds every hidden function of an alias-free network exactly.
         x = self.coordinates(x, frame) if self.band is None else change_frame(x, frame, self.band)
-        y = self.projection(self.hidden(x))
+        y = self.network(x)
         return (y if self.band is None else change_frame(y, self.band, frame)).contiguous()
 
-    def hidden(self, x: Tensor) -> Tensor:
-        return self.layers(self.lifting(x))
+    def network(self, x: Tensor) -> Tensor:
+        return self.projection(self.layers(self.lifting(x)))
+
+    def may_fold_lifting(self, channels: int) -> bool:
+        """Whether the lifting is plain and fits, and nothing needs to see it or a layer called."""
+        lifting = self.lifting
+        return (
+            type(lifting) is Pointwise
+            and lifting.bias is not None
+            and lifting.in_features == channels
+            and type(self.layers) is nn.Sequential
+            and not is_watched(lifting, self.layers)
+        )
 
     def _band(self, bandlimits: list[int]) -> Frame:
         if not self.frame.periodic:

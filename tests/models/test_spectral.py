@@ -3,12 +3,13 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from helpers import bandlimited, close, periodic
+from helpers import bandlimited, close, periodic, shaken, value_and_gradients
 
 from renobench import resample
 from renobench.aliasing import aliasing_error
 from renobench.frames import Frame, modes
-from renobench.models import FNO, AliasFreeFNO, ResFNO, SpectralConv
+from renobench.models import BFNO, FNO, AliasFreeFNO, ResFNO, SpectralConv
+from renobench.models.activations import Softplus
 from renobench.models.layers import Affine, Pointwise
 
 CASES = [
@@ -23,6 +24,9 @@ CASES = [
     ((3, 4, 5), (0, 0, 0)),
     ((4, 5, 50), (1, 0, 10)),
 ]
+
+# Each has a shortcut of its own.
+either_model = pytest.mark.parametrize("kind", [FNO, BFNO])
 
 
 @pytest.fixture(params=["products", "fft"])
@@ -43,12 +47,6 @@ def by_fft(conv, x):
     for k, weight in zip(kept, weights, strict=True):
         result[..., *k] = (2 if k[0] else 1) * spectrum[..., *k] @ weight
     return torch.fft.ifftn(result, dim=dims).real
-
-
-def value_and_gradients(function, x, parameters):
-    y = function(x)
-    weight = torch.rand(y.shape, generator=torch.Generator().manual_seed(0)).to(y)
-    return [y, *torch.autograd.grad((y * weight).sum(), [x, *parameters])]
 
 
 @pytest.mark.usefixtures("either_path")
@@ -115,8 +113,9 @@ def test_the_fused_layer_has_the_derivatives_of_finite_differences(periods):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:There is a performance drop")
 @pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("shape", [(7,), (5, 4)])
-def test_every_way_to_a_second_derivative_gives_that_of_finite_differences(shape):
-    model = FNO(dim=len(shape), width=4, depth=2, max_wavenumber=1).double()
+@either_model
+def test_every_way_to_a_second_derivative_gives_that_of_finite_differences(kind, shape):
+    model = shaken(kind(dim=len(shape), width=4, depth=2, max_wavenumber=1)).double()
     x, direction = (torch.randn(1, 1, *shape, dtype=torch.float64) for _ in "xd")
 
     def function(t):
@@ -181,12 +180,20 @@ def test_a_pointwise_map_is_the_same_on_every_memory_layout(order):
         ("layers.0", lambda: ResFNO(dim=1, width=4).layers[0]),
         ("layers.0", torch.nn.Identity),
         ("layers.0.affine", lambda: Pointwise(4, 4)),
+        ("layers.1.affine.pointwise", lambda: Pointwise(4, 4, bias=False)),
+        ("layers.1.activation", lambda: Softplus(2.0)),
+        ("layers.1.activation", torch.nn.Tanh),
+        ("layers", torch.nn.Identity),
+        ("layers", torch.nn.Sequential),
+        ("projection", lambda: Pointwise(4, 1)),
+        ("projection.hidden", lambda: torch.nn.Conv1d(4, 8, 1)),
         ("lifting", lambda: torch.nn.Conv1d(1, 4, 1)),
         ("lifting", lambda: Pointwise(1, 4, bias=False)),
     ],
 )
-def test_a_replaced_part_is_not_folded_away(name, part):
-    model, x = FNO(dim=1, width=4), torch.randn(2, 1, 9)
+@either_model
+def test_a_replaced_part_is_not_folded_away(kind, name, part):
+    model, x = shaken(kind(dim=1, width=4)), torch.randn(2, 1, 9)
     model.set_submodule(name, part())
     close(model(x), model.projection(model.layers(model.lifting(x))), 1e-6)
 
@@ -199,8 +206,9 @@ def test_a_bias_may_be_a_strided_view_on_a_large_grid(layer):
     assert torch.equal(layer(x), expected)
 
 
-def test_autocast_changes_no_value_and_may_cover_the_backward_pass():
-    model, x = FNO(width=4), torch.randn(2, 1, 9, 9, requires_grad=True)
+@either_model
+def test_autocast_changes_no_value_and_may_cover_the_backward_pass(kind):
+    model, x = shaken(kind(width=4)), torch.randn(2, 1, 9, 9, requires_grad=True)
     with torch.autocast("cpu", torch.bfloat16):
         cast = value_and_gradients(model, x, model.parameters())
     plain = value_and_gradients(model, x, model.parameters())
@@ -209,8 +217,10 @@ def test_autocast_changes_no_value_and_may_cover_the_backward_pass():
         assert (a - b).norm() <= 0.02 * b.norm()
 
 
-def test_a_jacobian_may_be_vectorised():
-    model, x = FNO(width=3, depth=2, max_wavenumber=1).double(), torch.randn(1, 1, 5, 4).double()
+@either_model
+def test_a_jacobian_may_be_vectorised(kind):
+    model = shaken(kind(width=3, depth=2, max_wavenumber=1)).double()
+    x = torch.randn(1, 1, 5, 4).double()
     close(*(torch.autograd.functional.jacobian(model, x, vectorize=v) for v in (True, False)))
 
 
@@ -222,16 +232,17 @@ def test_hooks_on_the_parts_of_a_layer_are_obeyed_and_its_output_may_be_overwrit
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
-def test_a_model_can_be_exported_and_traced_and_takes_an_empty_batch():
-    model, x = FNO(depth=1), torch.randn(9, 1, 61, 61)
+@either_model
+def test_a_model_can_be_exported_and_traced_and_takes_an_empty_batch(kind):
+    model, x = shaken(kind(depth=1)), torch.randn(9, 1, 61, 61)
     for graph in (torch.export.export(model, (x,)).module(), torch.jit.trace(model, x)):
         close(graph(x.flip(-1)), model(x.flip(-1)), 1e-5)
     assert model(x[:0]).shape == (0, 1, 61, 61)
 
 
-@pytest.mark.parametrize("kind", [FNO, ResFNO])
+@pytest.mark.parametrize("kind", [FNO, ResFNO, BFNO])
 def test_the_tuned_float32_path_equals_float64_in_value_and_gradient(kind):
-    model, x = kind(depth=2), torch.randn(9, 1, 61, 61, requires_grad=True)
+    model, x = shaken(kind(depth=2)), torch.randn(9, 1, 61, 61, requires_grad=True)
     fast = value_and_gradients(model, x, model.parameters())
     exact = value_and_gradients(model.double(), x.double(), model.parameters())
     for a, b in zip(fast, exact, strict=True):
@@ -240,8 +251,9 @@ def test_the_tuned_float32_path_equals_float64_in_value_and_gradient(kind):
 
 @pytest.mark.usefixtures("either_path")
 @pytest.mark.filterwarnings("ignore:There is a performance drop", "ignore::DeprecationWarning")
-def test_the_tuned_path_has_second_and_forward_derivatives():
-    model, x = FNO(depth=2, max_wavenumber=4), torch.randn(4, 1, 61, 61)
+@either_model
+def test_the_tuned_path_has_second_and_forward_derivatives(kind):
+    model, x = shaken(kind(depth=2, max_wavenumber=4)), torch.randn(4, 1, 61, 61)
 
     def derivatives(model, x):
         tangent = torch.func.jvp(model, (x,), (x.flip(-1),))[1]
