@@ -62,12 +62,18 @@ class _Tally:
         try:
             for name, score in scores:
                 self.sums[name] = self.sums.get(name, 0) + score.sum(0, dtype=torch.float64)
-        except torch.OutOfMemoryError as error:  # No property of the model.
-            raise UserError(
-                "The GPU ran out of memory. Choose coarser resolutions, or another device."
-            ) from error
         except Exception as error:  # Any model may fail in any way on a new grid.
+            if _is_out_of_memory(error):  # That is no property of the model.
+                raise UserError(
+                    "The model ran out of memory. Choose coarser resolutions, or a larger device."
+                ) from error
             self.reason = one_line(error)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """On a processor, torch raises a plain RuntimeError."""
+    kinds = MemoryError | torch.OutOfMemoryError
+    return isinstance(error, kinds) or "DefaultCPUAllocator" in str(error)
 
 
 def measure(

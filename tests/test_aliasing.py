@@ -163,10 +163,15 @@ def test_non_periodic_frames_have_no_shift_error():
     assert (row.spans, row.shift_error) == (True, None)
 
 
-def test_running_out_of_memory_is_no_finding_about_the_model():
+def on_a_full_gpu(size):
+    raise torch.OutOfMemoryError
+
+
+@pytest.mark.parametrize("allocate", [torch.empty, bytearray, on_a_full_gpu])
+def test_running_out_of_memory_is_no_finding_about_the_model(allocate):
     def greedy(x):
         if x.shape[-1] > 9:
-            raise torch.OutOfMemoryError
+            allocate(2**58)
         return x
 
     with pytest.raises(UserError, match="out of memory"):
