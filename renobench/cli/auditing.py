@@ -2,14 +2,17 @@
 
 from functools import partial
 
-from renobench.cli.overrides import is_training_word, key_of
+from renobench.cli.overrides import key_of
 from renobench.cli.plan import Plan
 from renobench.cli.selection import finished_runs
 from renobench.devices import choose_device, tune_process
 from renobench.errors import FAILED, NOT_EQUIVALENT, UserError
+from renobench.jobs import Settings
 from renobench.stages.audit import audit_model, open_module, store_audit
 from renobench.stages.evaluate import open_run
 from renobench.terminal import console, say, shown_path
+from renobench.training.objective import Cure
+from renobench.training.recipe import Recipe
 
 
 def audit_command(plan: Plan) -> int:
@@ -17,16 +20,9 @@ def audit_command(plan: Plan) -> int:
     tune_process()
     subjects = []
     for words in plan.jobs():
-        if any(key_of(word) == "module" for word in words):
-            for key in map(key_of, filter(is_training_word, words)):
-                if key.partition(".")[0] not in ("data", "seed", "experiment"):
-                    raise UserError(f"{key} has no effect on a module=. Leave it out.")
-            settings, narrowing = plan.composer.settings(words), list[str]()
-        else:
-            settings, narrowing = plan.about_stored_runs(words)
-        if settings["runs"] and settings["module"]:
-            raise UserError("Give runs=DIR or module=FILE.py:NAME, not both.")
+        settings, narrowing = plan.about_stored_runs(words)
         if settings["module"]:
+            settings = _module_settings(plan, words, narrowing)
             subjects.append((settings["module"], settings, partial(open_module, settings)))
             continue
         if settings["weights"]:
@@ -47,3 +43,16 @@ def audit_command(plan: Plan) -> int:
         say(f"\nResults: {shown_path(own)}")
         verdicts.append(result.equivalent if settings["tolerance"] else True)
     return NOT_EQUIVALENT if False in verdicts else FAILED if None in verdicts else 0
+
+
+def _module_settings(plan: Plan, words: list[str], training_words: list[str]) -> Settings:
+    """A module takes its inputs from `data`, and is neither trained nor cured."""
+    settings = plan.composer.settings(words)
+    if settings["runs"]:
+        raise UserError("Give runs=DIR or module=FILE.py:NAME, not both.")
+    keys = [key_of(word) for word in training_words]
+    keys += ["cure"] * (Recipe(settings).cure != Cure())  # A YAML file may set it.
+    for key in keys:
+        if key.partition(".")[0] not in ("data", "seed", "experiment"):
+            raise UserError(f"{key} has no effect on a module=. Leave it out.")
+    return settings

@@ -17,6 +17,7 @@ _TAKERS = {
     "resume": ("train", "run"),
     "module": ("audit",),
     "weights": ("audit",),
+    "audit": ("audit",),
     "eval": ("generate", "train", "run", "eval-resolution", "audit"),
 }
 

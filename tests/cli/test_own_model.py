@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import rows_of
+from helpers import json_of, rows_of
 
 CLASSES = """
 from torch import nn
@@ -104,3 +104,14 @@ def test_a_runs_network_is_not_audited_without_its_scaling(train, cli, cure):
 
 def test_an_audit_of_a_module_refuses_keys_that_it_would_ignore(train, cli):
     assert "cure has no effect" in cli(f"audit module=own.py:Bent {DATA} cure=wrapper", 2)
+    assert "takes no audit.samples" in train("Bent", 2, "audit.samples=2")
+    Path("conf/experiment").mkdir()
+    Path("conf/experiment/cured.yaml").write_text("# @package _global_\ncure: {wrap: true}")
+    line = f"audit module=own.py:Bent {DATA} experiment=cured --config-dir conf"
+    assert "cure has no effect" in cli(line, 2)
+
+
+def test_a_module_named_in_a_config_is_audited_on_the_data_that_is_asked_for(train, cli):
+    Path("conf/mine.yaml").write_text("defaults: [config, _self_]\nmodule: own.py:Bent")
+    cli(f"audit {DATA} hydra.run.dir=audit --config-dir conf --config-name mine")
+    assert json_of("audit/audit.json")["frame"] == "9 periodic"
