@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from collections.abc import Sequence
 
 from renobench.cli.compose import Composer
@@ -16,6 +17,8 @@ def complete(composer: Composer, words: Sequence[str]) -> None:
             print("\n".join(name for name in COMMANDS if name.startswith(command)))
             return
         os.environ["COMP_LINE"] = f"{program} {rest}"
+        if folder := re.search(r"(?:--config-dir|-cd)[= ]+(\S+) ", rest):
+            composer = Composer(folder[1], composer.config_name)
         # Python 3.14 checks help texts, and refuses the lazy one in Hydra's own parser.
         setattr(argparse.ArgumentParser, "_check_help", lambda *_: None)  # noqa: B010
     composer.hydra.shell_completion(composer.config_name, list(words))

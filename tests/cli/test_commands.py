@@ -255,9 +255,12 @@ def test_the_config_can_be_printed(cli):
         ("ev", "eval-resolution"),
         ("train model=bfno_", "model=bfno_alias_free"),
         ("run -m model.wi", "model.width="),
+        ("run --config-dir mine model=ne", "model=net"),
     ],
 )
 def test_shell_completion(cli, monkeypatch, typed, offered):
+    Path("mine/model").mkdir(parents=True)
+    Path("mine/model/net.yaml").write_text("_target_: own.Net")
     monkeypatch.setenv("COMP_LINE", f"renobench {typed}")
     assert cli("-sc query=bash").split() == [offered]
 
