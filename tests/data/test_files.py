@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import scipy.io
 import torch
+from file_helpers import X, Y, assert_holds, hdf5, opened, random
 from helpers import close, json_of, rows_of, same_weights
 
 from renobench import resample
-from renobench.data.files.arrays import open_file
 from renobench.data.files.cno import CNOFile
 from renobench.data.files.fno_mat import FNOMat
 from renobench.data.files.generic import File
@@ -20,41 +20,11 @@ from renobench.data.files.well import Well
 from renobench.errors import UserError
 from renobench.training import loop
 
-random = np.random.default_rng(0).standard_normal
-X, Y = random((10, 8, 8)), random((10, 8, 8))
 QUICK = "model.width=4 model.depth=1 trainer.epochs=1"
-
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def hdf5(name, arrays, **options):
-    with h5py.File(name, "w", **options) as file:
-        for key, array in arrays.items():
-            file[key] = array
-    return name
 
 
 def matlab_73(name, arrays):
     return hdf5(name, {key: np.asarray(a).T for key, a in arrays.items()}, userblock_size=512)
-
-
-def opened(kind, path, **settings):
-    return kind(path=str(Path(path).absolute()), **settings).open(
-        Path("cache"), torch.device("cpu")
-    )
-
-
-def assert_holds(data, inputs, targets, frame):
-    for array, expected in (("input", inputs), ("target", targets)):
-        close(
-            torch.cat([getattr(split, array)[:] for split in (data.train, data.test)]),
-            expected,
-            1e-6,
-        )
-    assert data.train.frame.name == frame
 
 
 def test_every_format_gives_the_same_data():
@@ -319,75 +289,6 @@ def test_the_truth_on_a_grid_comes_from_the_nearest_test_file():
     assert sources == [8, 8, 16, 32]
 
 
-def test_netcdf_values_are_unpacked_and_missing_ones_refused():
-    packed = np.round(1000 * Y).astype("i2")
-    for name, fill in (("whole.nc", -32767), ("holed.nc", packed[4, 0, 0])):
-        with h5py.File(hdf5(name, {"x": X, "y": packed}), "a") as file:
-            file["y"].attrs.update(scale_factor=[0.5], add_offset=280.0, _FillValue=[fill])
-    data = opened(File, "whole.nc", frame="nodes")
-    assert_holds(data, X[:, None], 280 + 0.5 * packed[:, None], "nodes")
-    with pytest.raises(UserError, match="missing"):
-        opened(File, "holed.nc", frame="nodes")
-
-
-@pytest.mark.parametrize(
-    ("dtype", "value", "attributes", "is_missing"),
-    [
-        ("i2", -32767, {}, True),
-        ("f4", 9.9692099683868690e36, {}, True),
-        ("i2", -32767, {"_FillValue": np.int16(-9)}, False),
-        ("u1", 255, {}, False),
-        ("f4", -999.9, {"missing_value": -999.9}, True),
-        ("i2", 31073, {"missing_value": np.int32(31073 - 2**17)}, False),
-        ("i1", -1, {"_Unsigned": "true", "_FillValue": np.int8(-1)}, True),
-        ("i1", -9, {"_Unsigned": "true", "valid_range": np.int8([0, -2])}, False),
-        ("f4", -999, {"valid_range": [-10, 10]}, True),
-        ("f4", 5.1, {"valid_max": 5.1}, False),
-        ("i2", -1, {"valid_min": np.int16(0)}, True),
-        ("i2", 7, {"valid_range": [185.2, 331.2], "add_offset": 250.0}, False),
-    ],
-)
-def test_what_netcdf_counts_as_missing(dtype, value, attributes, is_missing):
-    with h5py.File(hdf5("d.nc", {"y": np.array([1, value], dtype), "n": [0, 1]}), "a") as file:
-        file.attrs["_NCProperties"] = "version=2"
-        file["y"].dims[0].attach_scale(file["n"])
-        file["y"].attrs.update(attributes)
-    assert np.isnan(open_file("d.nc")["y"][:]).tolist() == [False, is_missing]
-
-
-def netcdf(name, **variables):
-    """Each variable is given as its dimensions, such as "sxy", and its values."""
-    with h5py.File(name, "w") as file:
-        file.attrs["_NCProperties"] = "version=2"
-        for key, (dimensions, values) in variables.items():
-            file[key] = values
-            for axis, dimension, n in zip(file[key].dims, dimensions, values.shape, strict=True):
-                axis.attach_scale(file[key].parent.require_dataset(dimension, (n,), "f4"))
-    return name
-
-
-def test_netcdf_dimensions_are_matched_by_name():
-    netcdf("d.nc", a=("sxy", X[:5]), u=("syx", Y[:5].mT))
-    netcdf("t.nc", a=("syx", X[5:].mT), u=("sxy", Y[5:]))
-    data = opened(File, "d.nc", test_path="t.nc", frame="nodes")
-    assert_holds(data, X[:, None], Y[:, None], "nodes")
-    named = opened(File, "d.nc", test_path="t.nc", target_axes=["sample", "x", "y"], frame="nodes")
-    assert_holds(named, X[:, None], Y[:, None].mT, "nodes")
-
-
-def test_netcdf_dimensions_are_matched_across_groups():
-    splits, samples = {}, {}
-    for group, part in (("train", slice(5)), ("test", slice(5, 10))):
-        splits |= {f"{group}/a": ("sxy", X[part]), f"{group}/u": ("syx", Y[part].mT)}
-    for i in range(10):
-        samples |= {f"Sample_{i}/a": ("xy", X[i]), f"Sample_{i}/u": ("yx", Y[i].T)}
-    for data in (
-        opened(File, netcdf("splits.nc", **splits), frame="nodes"),
-        opened(File, netcdf("samples.nc", **samples), input="*/a", target="*/u", frame="nodes"),
-    ):
-        assert_holds(data, X[:, None], Y[:, None], "nodes")
-
-
 def test_numpy_numbers_beside_the_tensors_do_no_harm():
     torch.save({"x": torch.tensor(X), "y": torch.tensor(Y), "nu": np.float64(0.1)}, "d.pt")
     assert_holds(opened(File, "d.pt", frame="nodes"), X[:, None], Y[:, None], "nodes")
@@ -397,25 +298,6 @@ def test_an_error_names_the_arrays_that_are_not_real():
     np.savez("d.npz", x=X, y=1j * Y)
     with pytest.raises(UserError, match=r"Complex arrays.*\(y\)"):
         opened(File, "d.npz", input="x", target="y", frame="nodes")
-
-
-def test_each_samples_group_has_a_packing_of_its_own():
-    packed, scales = np.round(1000 * Y).astype("i2"), np.arange(1.0, 11)
-    arrays = {f"Sample_{i}/{k}": a[i] for i in range(10) for k, a in (("x", X), ("y", packed))}
-    with h5py.File(hdf5("d.nc", arrays), "a") as file:
-        for i in range(1, 10):
-            file[f"Sample_{i}/y"].attrs["scale_factor"] = scales[i]
-    data = opened(File, "d.nc", input="*/x", target="*/y", frame="nodes")
-    assert_holds(data, X[:, None], (scales[:, None, None] * packed)[:, None], "nodes")
-
-
-@pytest.mark.parametrize("mark", ["true", np.bytes_("true"), "false"])
-def test_netcdf_integers_marked_as_unsigned_are_read_so(mark):
-    counts = np.arange(640).reshape(10, 8, 8) % 251
-    with h5py.File(hdf5("d.nc", {"x": X, "y": counts.astype("i1")}), "a") as file:
-        file["y"].attrs.update(_Unsigned=mark, _FillValue=np.int8(-1))
-    meant = counts.astype("i1") if mark == "false" else counts
-    assert_holds(opened(File, "d.nc", frame="nodes"), X[:, None], 1.0 * meant[:, None], "nodes")
 
 
 def test_no_job_is_skipped_after_its_file_has_changed(cli):

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import torch
 
-from renobench.data.files.netcdf import dimensions_of, unpacked
+from renobench.data.files.netcdf import dimensions_of, scales_of, unpacked
 from renobench.errors import UserError, one_line
 
 _MAX_LISTED = 16
@@ -58,6 +58,12 @@ class ArrayFile:
         if name.strip("/") not in self.arrays:
             raise self.unclear(f"There is no real array {name!r}", "Name one of these.")
         return self.arrays[name.strip("/")]
+
+    def variables(self) -> list[str]:
+        """The arrays that are not NetCDF's dimensions."""
+        scales = (scale for array in self.arrays.values() for scale in scales_of(array))
+        dimensions = {scale.name.strip("/") for scale in scales if scale}
+        return [name for name in self.arrays if name not in dimensions]
 
     def unclear(self, cause: str, remedy: str) -> UserError:
         """An error that shows what the file holds."""
@@ -174,16 +180,18 @@ class _Stacked:
         self.groups, self.name = groups, name
         first = unpacked(groups[0][name])
         self.shape, self.dtype = (len(groups), *first.shape), first.dtype
-        self.dimensions = ["", *dimensions_of(first)]
+        self.scales, self.dimensions = [None, *scales_of(first)], dimensions_of(first)
 
     def __getitem__(self, index: Any) -> np.ndarray:
         return np.stack([self._of(group)[index[1:]] for group in self.groups[index[0]]])
 
     def _of(self, group: h5py.Group) -> Array:
         array = group.get(self.name)
-        if array is None or array.shape != self.shape[1:]:
+        fits = array is not None and array.shape == self.shape[1:]
+        if not fits or (any(self.dimensions) and dimensions_of(array) != self.dimensions):
+            along = f" along {', '.join(self.dimensions)}" * all(self.dimensions)
             raise UserError(
                 f"{group.name} in {group.file.filename} has no {self.name} of the shape "
-                f"{self.shape[1:]}, as the first sample has. Mend or remove that sample."
+                f"{self.shape[1:]}{along}, as the first sample has. Mend or remove that sample."
             )
         return unpacked(array)

@@ -1,12 +1,14 @@
 """`data=file`: any arrays, with whatever their shapes leave in doubt said in the config."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from renobench.data.files.arrays import ArrayFile, open_file
 from renobench.data.files.contents import Contents
-from renobench.data.files.netcdf import dimensions_of
+from renobench.data.files.dimensions import matched, require_aligned, require_order
 from renobench.data.files.reader import Reader, listed
 from renobench.data.files.views import GRID_AXES, AxisName, Field
 from renobench.errors import UserError
@@ -50,12 +52,13 @@ class File(Reader):
         self, file: ArrayFile, other: ArrayFile, inputs: list[str], targets: list[str]
     ) -> Contents:
         fields = (
-            [Field(file, n, self._axes_of(file, n, "axes"), self.input_time) for n in inputs],
-            [
-                Field(other, n, self._axes_of(other, n, "target_axes"), self.target_time)
-                for n in targets
-            ],
+            [self._input(file, name, self._leads[:1]) for name in inputs],
+            [self._target(other, name, self._leads) for name in targets],
         )
+        for field in (*fields[0], *fields[1]):
+            require_aligned(field, self._leads[0], same_points=False)
+            require_aligned(field, fields[0][0], same_points=True)
+        require_order(fields[0][0], self.coordinates or [])
         if self.frame is None:
             kinds = [kind for kind, axis in KINDS.items() if not issubclass(axis, Scattered)]
             raise file.unclear(
@@ -71,21 +74,31 @@ class File(Reader):
             else contents
         )
 
-    def _axes_of(self, file: ArrayFile, name: str, key: str) -> list[AxisName]:
-        """Named dimensions follow the first training input, or with `target_axes` its target."""
-        given = getattr(self, key) or self.axes
-        axes = _axes(file, name, given, key)
-        if len(dimensions := dimensions_of(file[name])) != len(axes):
-            return axes
-        lead = open_file(self.path)
-        target_file = self._target_file(lead)
-        [lead_name, *_], [target_name, *_] = self._names(lead, target_file)
-        if key == "target_axes" and self.target_axes:
-            lead, lead_name = target_file, target_name
-        lead_axes = _axes(lead, lead_name, given, key)
-        roles = dict(zip(dimensions_of(lead[lead_name]), lead_axes, strict=False))
-        named = [roles.get(n, a) if n else a for n, a in zip(dimensions, axes, strict=True)]
-        return named if sorted(named) == sorted(axes) else axes
+    @cached_property
+    def _leads(self) -> tuple[Field, Field]:
+        """The first training input and target, which the named dimensions of all others follow."""
+        file = open_file(self.path)
+        other = self._target_file(file)
+        [input_name, *_], [target_name, *_] = self._names(file, other)
+        first = self._input(file, input_name, [])
+        if not self.target_axes:
+            return first, self._target(other, target_name, [first])
+        target = self._target(other, target_name, [])
+        named = matched(target.array, target.axes, [first])
+        if {a for a, b in zip(named, target.axes, strict=True) if a != b} - {"time", "channel"}:
+            raise UserError(
+                f"By the names of its dimensions, {target_name} lies beside {first} "
+                f"with data.target_axes=[{','.join(named)}]. Write that, or rename them."
+            )
+        return first, target
+
+    def _input(self, file: ArrayFile, name: str, leads: Sequence[Field]) -> Field:
+        axes = _axes(file, name, self.axes, "axes")
+        return Field(file, name, matched(file[name], axes, leads), self.input_time)
+
+    def _target(self, file: ArrayFile, name: str, leads: Sequence[Field]) -> Field:
+        axes = _axes(file, name, self.target_axes or self.axes, "target_axes")
+        return Field(file, name, matched(file[name], axes, leads), self.target_time)
 
     def _target_file(self, file: ArrayFile) -> ArrayFile:
         if self.target_path is None:
@@ -113,8 +126,8 @@ class File(Reader):
         for side, (source, given) in enumerate([(file, self.input), (other, self.target)]):
             if given:
                 names.append(listed(given))
-            elif len(source.arrays) == 1:
-                names.append(list(source.arrays))
+            elif len(variables := source.variables()) == 1:
+                names.append(variables)
             elif len(usual) == 1 and not (self.input or self.target):
                 names.append([usual[0][side]])
             else:

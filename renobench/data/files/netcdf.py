@@ -1,5 +1,6 @@
 """What the stored numbers of a NetCDF variable stand for, by the CF conventions."""
 
+from contextlib import suppress
 from typing import Any
 
 import h5py
@@ -24,9 +25,27 @@ def unpacked(dataset: h5py.Dataset) -> "h5py.Dataset | _Unpacked":
     return _Unpacked(dataset, stated)
 
 
+def scales_of(array: object) -> list[h5py.Dataset | None]:
+    """For each axis, its dimension if it has one. Nothing for an array outside HDF5."""
+    if isinstance(array, h5py.Dataset):
+        return list(map(_scale, array.dims))
+    return getattr(array, "scales", [])
+
+
+def _scale(axis: Any) -> h5py.Dataset | None:
+    with suppress(RuntimeError):  # A variable that h5py has copied out refers to nothing.
+        if len(axis) and axis[0].is_scale:
+            return axis[0]
+    return None
+
+
 def dimensions_of(array: object) -> list[str]:
-    """The name of each axis, "" where it has none, or nothing for an array outside NetCDF."""
-    return getattr(array, "dimensions", [])
+    """For each axis, the name of its dimension, or "" unless that tells it from the others.
+
+    Names come without their groups: train/ and test/ may each define their own lat and lon.
+    """
+    names = [scale.name.rpartition("/")[2] if scale else "" for scale in scales_of(array)]
+    return [name if names.count(name) == 1 else "" for name in names]
 
 
 class _Unpacked:
@@ -48,9 +67,8 @@ class _Unpacked:
         self.high = limits.get("valid_max", limits.get("valid_range", [np.inf]))[-1]
 
     @property
-    def dimensions(self) -> list[str]:
-        """Without their groups: train/ and test/ may each define their own lat and lon."""
-        return [axis[0].name.rpartition("/")[2] if len(axis) else "" for axis in self.array.dims]
+    def scales(self) -> list[h5py.Dataset | None]:
+        return scales_of(self.array)
 
     def __getitem__(self, index: Any) -> np.ndarray:
         numbers = self.array[index].view(self.meant)

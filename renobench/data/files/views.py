@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from renobench.data.files.arrays import ArrayFile
+from renobench.data.files.arrays import Array, ArrayFile
 from renobench.errors import UserError, one_line
 from renobench.frames import Frame, change_frame
 
@@ -34,7 +34,7 @@ class Field:
         single = [name for name in self.axes if name != "channel"]
         grid = sorted(set(single) & set(GRID_AXES))
         if (
-            len(self.axes) != len(self.file[self.name].shape)
+            len(self.axes) != len(self.array.shape)
             or len(set(single)) < len(single)
             or grid != list(GRID_AXES[: len(grid) or 1])
         ):
@@ -42,12 +42,16 @@ class Field:
                 f"The axes [{','.join(self.axes)}] do not fit {self.name}",
                 "Name each of its axes once in data.axes or data.target_axes, using x before y.",
             )
-        if 0 in self.file[self.name].shape:
+        if 0 in self.array.shape:
             raise self.file.unclear(f"{self.name} is empty", "Choose an array with samples.")
         _ = self.moments
 
+    @property
+    def array(self) -> Array:
+        return self.file[self.name]
+
     def size(self, axis: AxisName) -> int:
-        shape = self.file[self.name].shape
+        shape = self.array.shape
         return math.prod(n for name, n in zip(self.axes, shape, strict=True) if name == axis)
 
     @cached_property
@@ -82,7 +86,7 @@ class Field:
         for time in self.moments:
             chosen = {"sample": samples, "time": slice(time, time + 1)}
             try:
-                block = self.file[self.name][tuple(chosen.get(a, slice(None)) for a in self.axes)]
+                block = self.array[tuple(chosen.get(a, slice(None)) for a in self.axes)]
             except (OSError, RuntimeError) as error:
                 raise UserError(
                     f"{self.file.path} is damaged ({one_line(error)}). Restore it."
