@@ -77,7 +77,7 @@ def verdict(measures: Iterable[Measures], tolerance: float = TOLERANCE) -> Verdi
     if failed := [m for m in judged if m.eps_varying is None]:
         return Verdict(None, f"not measured at {failed[0].shape}: {failed[0].reason}")
     if (largest := max(eps for eps, _ in scores)) > tolerance:
-        return Verdict(None, f"ε is {largest:.2g}, which round-off alone could cause")
+        return Verdict(None, f"ε is {largest:.2g}, which round-off or randomness could cause")
     return Verdict(True, f"ε is within {tolerance:g} on all {len(judged)} spanning frames")
 
 

@@ -8,7 +8,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 from pydantic import FiniteFloat, TypeAdapter
 
 from renobench import storage
@@ -33,11 +33,12 @@ class Run(Job):
         self.history_file = self.folder / "history.csv"
         self.metrics_file = self.folder / "metrics.json"
         self.aliasing_file = self.folder / "aliasing.csv"
+        self.probe_file = self.folder / "probe.json"
 
     def require_unused(self) -> None:
         """Refuse a folder that is no run, but has files that a run would replace."""
         files = [self.status_file, self.checkpoint_file, self.history_file, self.metrics_file]
-        names = [path.name for path in (*files, self.aliasing_file)]
+        names = [path.name for path in (*files, self.aliasing_file, self.probe_file)]
         names += ["aliasing.png", "learning_curve.png", "prediction.png"]
         storage.require_own(self.folder, self.config_name, names)
 
@@ -67,8 +68,14 @@ class Run(Job):
         # The folder may have been moved.
         return [replace(r, run=str(self.folder), tolerance=tolerance or TOLERANCE) for r in rows]
 
+    def is_writable(self) -> bool:
+        return os.access(self.folder, os.W_OK)
+
+    def rows_lock(self) -> BaseFileLock:
+        return FileLock(self.folder / ".aliasing.lock")
+
     def add_rows(self, rows: list[Row]) -> None:
-        with FileLock(self.folder / ".aliasing.lock"):
+        with self.rows_lock():
             known = latest([*self.rows(rows[0].tolerance), *rows])
             write_rows(
                 self.aliasing_file, sorted(known, key=attrgetter("data", "frame", "resolution"))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from renobench.aliasing import Wrapped
 from renobench.errors import UserError
 from renobench.frames import Frame
+from renobench.models.watching import is_ours
 from renobench.options import checked
 
 
@@ -32,7 +33,7 @@ class Model(nn.Module):
             checked(cls, {k: v for k, v in given.items() if k != "frame"}, "", supplied=["frame"])
             constructor(self, *args, **kwargs)
 
-        if "__init__" in vars(cls) and cls.__module__.startswith("renobench."):
+        if "__init__" in vars(cls) and is_ours(cls):
             cls.__init__ = checking  # type: ignore[method-assign]
 
     def __init__(self, dim: int, frame: Frame | None) -> None:

@@ -9,6 +9,11 @@ _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backw
 _hooks, _global_hooks = itemgetter(*_HOOKS), attrgetter(*(f"_global{name}" for name in _HOOKS))
 
 
+def is_ours(kind: type) -> bool:
+    """Whether this is a class of renobench. A user's subclass may do anything, and so is not."""
+    return kind.__module__.startswith("renobench.")
+
+
 def is_watched(*modules: nn.Module) -> bool:
     """Whether all calls in `modules` must be made: for a hook, a compiler or a user's class."""
     return (
@@ -20,6 +25,7 @@ def is_watched(*modules: nn.Module) -> bool:
 
 def _is_altered(module: nn.Module) -> bool:
     own, kind = vars(module), type(module)
-    if not kind.__module__.startswith("renobench.") and kind not in (nn.Sequential, nn.Identity):
+    if not is_ours(kind) and kind not in (nn.Sequential, nn.Identity):
         return True
-    return "forward" in own or any(_hooks(own)) or any(map(_is_altered, own["_modules"].values()))
+    is_patched = "forward" in own or "function" in own
+    return is_patched or any(_hooks(own)) or any(map(_is_altered, own["_modules"].values()))

@@ -1,6 +1,5 @@
 """Measure a trained run across resolutions and frames."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +20,7 @@ from renobench.models.layers import hidden_channels
 from renobench.options import Count, build, fill, target_of
 from renobench.results import TOLERANCE, Measures, Row, finite
 from renobench.runs import PATH_KEYS, Run, label_of
+from renobench.stages.edits import may_be_edited, require_same_error, retire_other_rows
 from renobench.stages.generate import open_data
 from renobench.terminal import progress
 from renobench.training.checkpoint import Checkpoint
@@ -80,25 +80,11 @@ def open_run(run: Run, settings: Settings, device: torch.device) -> tuple[nn.Mod
     dataset = open_data(where, device)
     dataset.require_identity(checkpoint.data)
     model = checkpoint.trained_model().to(device)
-    if not checkpoint.settings["model"]["_target_"].startswith("renobench."):
-        _require_same_code(model, dataset, run)
+    if may_be_edited(model):
+        require_same_error(model, dataset, run)
     if (tested_on := evaluation_of(settings).data(where["data"])) != where["data"]:
         dataset = open_data(where | {"data": tested_on}, device)
     return model, dataset
-
-
-def _require_same_code(model: nn.Module, dataset: Dataset, run: Run) -> None:
-    """A user's class may have been edited since. Its ε would then stand beside another's error."""
-    split = dataset.held_out
-    stored = run.metrics()["train_error" if dataset.test is None else "test_error"]
-    error = mean_error(model, split, split.frame)
-    differs = not math.isclose(error, stored, rel_tol=0.01, abs_tol=1e-5)
-    if differs and error == mean_error(model, split, split.frame):  # Else the model is random.
-        raise UserError(
-            f"The model's error was {stored:.3g} after training and is {error:.3g} now. Its "
-            "code has changed, or it has random tensors outside its state_dict(). Restore the "
-            "code, or make those persistent buffers, and train a new run if need be."
-        )
 
 
 def _found_again(data: Settings, run: Run) -> Settings:
@@ -145,6 +131,8 @@ def evaluate(run: Run, settings: Settings, device: torch.device) -> list[Row]:
             if not dataset.exact and measured[index].eps_l2 is not None:
                 measured[index] = _with_truth(measured[index], model, dataset, frame)
             advance(1)
+    if may_be_edited(model) and run.is_writable():
+        retire_other_rows(model, dataset, run)
     inputs = "train" if dataset.test is None else "test"
     return [
         Row(

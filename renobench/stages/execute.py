@@ -1,6 +1,5 @@
 """Carry out one prepared job, wherever a launcher has put it."""
 
-import os
 import traceback
 
 import torch
@@ -49,6 +48,6 @@ def _work(job: Job, device: torch.device) -> None:
     run = Run(job.settings["runs"])
     rows = evaluate(run, job.settings, device)
     write_rows(job.folder / "rows.csv", rows)
-    if os.access(run.folder, os.W_OK):  # With the run, where `report` looks, unless it is not ours.
+    if run.is_writable():  # With the run, where `report` looks, unless it is not ours.
         run.add_rows(rows)
         write_figure(run.folder, run.rows(job.settings["tolerance"]))

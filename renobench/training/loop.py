@@ -14,6 +14,7 @@ from renobench.errors import Interrupted, UserError
 from renobench.limits import memory
 from renobench.measures import mean_error
 from renobench.models.normalised import Normalised
+from renobench.models.watching import is_ours
 from renobench.runs import Run
 from renobench.samples import Samples, Split, chunks
 from renobench.terminal import progress, say
@@ -87,7 +88,8 @@ class Training:
         for group in self.optimizer.param_groups:
             group["lr"] = lr
         batch = self._batch(*divmod(state.step, self.batches))
-        piece_scale = getattr(self.normalised.network, "piece_scale", None)
+        network = self.normalised.network
+        piece_scale = getattr(network, "piece_scale", None) if is_ours(type(network)) else None
         stream = self._reseed(_STEP, state.step)
         self.epoch_loss += backpropagate(
             self.model, batch, self.train.frame, recipe.loss, recipe.cure, stream, piece_scale

@@ -13,8 +13,8 @@ from renobench.errors import UserError
 from renobench.jobs import Settings
 from renobench.limits import require_grid_room, require_memory
 from renobench.models.layers import hidden_channels
-from renobench.models.model import Model
 from renobench.models.normalised import Normalised
+from renobench.models.watching import is_ours
 from renobench.options import Count, NonNegative, build, fill, require_spatial_dim, target_of
 from renobench.training.losses import Loss
 from renobench.training.objective import Cure
@@ -75,8 +75,7 @@ class Recipe:
         kind = target_of(nn.Module, self.settings["model"], "model")
         if self.settings["model"].get("dim") is None:
             require_spatial_dim(kind, "Rename it, or give it a value in the model's YAML file.")
-        ours = issubclass(kind, Model)
-        with torch.device("meta" if ours else "cpu"):  # Our models can be sized without memory.
+        with torch.device("meta" if is_ours(kind) else "cpu"):  # Ours can be sized without memory.
             model = self.model(layout)
         if any(map(nn.parameter.is_lazy, model.parameters())):
             raise UserError("The model has lazy layers. Size them from in_channels instead.")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import json_of, rows_of
+from helpers import json_of, rows_of, weights_of
 
 CLASSES = """
 from torch import nn
@@ -13,6 +13,14 @@ from renobench.models import FNO
 
 class Ours(FNO):
     pass
+
+class Counted(FNO):
+    def __init__(self):
+        super().__init__(1, 2, 2, 2, 1)
+        self.network = nn.BatchNorm1d(int(self.lifting.bias.numel() + 0 * self.lifting.bias[0]))
+
+    def forward(self, x, frame):
+        return self.network(super().forward(x, frame))
 
 class Bent(nn.Sequential):
     def __init__(self):
@@ -89,6 +97,29 @@ def test_a_run_is_not_evaluated_with_edited_code(train, cli, name):
         cli("eval-resolution runs=run eval.resolutions=[12]", 2).split()
     )
     assert rows_of("run/aliasing.csv") == before
+
+
+@pytest.mark.parametrize("name", ["Bent", "Noisy"])
+def test_rows_from_before_an_edit_for_other_grids_are_set_aside(train, cli, name):
+    def resolutions(pattern):
+        return [[int(row["resolution"]) for row in rows_of(p)] for p in Path("run").glob(pattern)]
+
+    train(name)
+    cli("eval-resolution runs=run eval.resolutions=[13]")
+    assert resolutions("aliasing*.csv") == [[12, 13]]
+    kind = getattr(sys.modules["own"], name)
+    before = kind.forward
+    kind.forward = lambda self, x: before(self, x) * x.shape[-1] / 9
+    assert "has changed" in cli("eval-resolution runs=run eval.resolutions=[14]")
+    assert resolutions("aliasing.csv") == [[14]]
+    assert resolutions("aliasing_until_*.csv") == [[12, 13]]
+
+
+def test_a_subclass_of_ours_is_built_with_values_and_sees_whole_batches(train):
+    x = np.random.default_rng(0).normal(size=(10, 2, 2**14))
+    np.savez("d.npz", x=x, y=x**2)
+    train("Counted")
+    assert weights_of("run")["network.network.num_batches_tracked"] == 1
 
 
 def test_a_random_model_does_not_pass_for_an_edited_one(train, cli):
