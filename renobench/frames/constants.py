@@ -1,6 +1,7 @@
 """Tensors that depend on sizes alone, and so are made once and kept."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, wraps
 from typing import Any, TypeVar
 
@@ -15,12 +16,12 @@ T = TypeVar("T")
 def kept(make: Callable[..., T]) -> Callable[..., T]:
     """Cache what `make` returns. Its tensors are plain ones, whatever mode torch is in.
 
-    One that was made under inference mode, torch.func or torch.export would break later calls.
+    One that was made under inference mode, torch.func or a tracer would break later calls.
     """
 
     @lru_cache(maxsize=512)
     def plain(*arguments: Hashable) -> T:
-        with torch.inference_mode(False), torch._C._DisableFuncTorch(), _disable_current_modes():
+        with _untraced(), torch.inference_mode(False), torch._C._DisableFuncTorch():
             return make(*arguments)
 
     @wraps(make)
@@ -30,6 +31,17 @@ def kept(make: Callable[..., T]) -> Callable[..., T]:
 
     vars(looked_up)["cache_clear"] = plain.cache_clear
     return looked_up
+
+
+@contextmanager
+def _untraced() -> Iterator[None]:
+    state, set_state = torch._C._get_tracing_state(), vars(torch._C)["_set_tracing_state"]
+    set_state(None)
+    try:
+        with _disable_current_modes():
+            yield
+    finally:
+        set_state(state)
 
 
 def constant(like: Tensor, make: Callable[..., np.ndarray], *arguments: Hashable) -> Tensor:

@@ -17,13 +17,19 @@ def is_recorded() -> bool:
 
 
 def is_transformed() -> bool:
-    """Whether forward derivatives, torch.func or a tracer are at work."""
+    """Whether forward derivatives, torch.func, a tracer or a dispatch mode are at work."""
     return (
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
         or forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack() > 0
     )
+
+
+def is_batched(gradient: Tensor) -> bool:
+    """Whether a vectorised Jacobian has stacked this gradient, which few operators can take."""
+    return torch._C._functorch.is_legacy_batchedtensor(gradient)
 
 
 def _is_autocast(x: Tensor) -> bool:
@@ -71,7 +77,7 @@ class Operation(torch.autograd.Function):
             with without_autocast(x):
                 return cls.run(x.to(torch.promote_types(x.dtype, torch.float32)), *others)
         # Either nothing needs a derivative, or torch must derive it from plain operators.
-        is_plain = not torch.is_grad_enabled() or is_transformed()
+        is_plain = not torch.is_grad_enabled() or is_transformed() or is_batched(x)
         return (cls.compute if is_plain else cls.apply)(x, *others)
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from renobench.frames.convolution import Convolution, convolution_gradients
 from renobench.frames.modes import ModeTransform
-from renobench.frames.operations import Operation, is_recorded
+from renobench.frames.operations import Operation, is_batched, is_recorded
 
 LN2 = math.log(2)
 SOFTPLUS_THRESHOLD = 40  # From here on softplus is the identity, in float64 too.
@@ -59,6 +59,6 @@ class _SoftplusStep(Operation):
 def _times_slope(gradient: Tensor, g: Tensor) -> Tensor:
     """gradient · 2ᵍ/(1 + 2ᵍ), in place where torch allows it."""
     backward = torch.ops.aten.softplus_backward
-    if is_recorded() or torch._C._functorch.is_legacy_batchedtensor(gradient):
+    if is_recorded() or is_batched(gradient):
         return backward(gradient, g, LN2, SOFTPLUS_THRESHOLD)
     return backward.grad_input(gradient, g, LN2, SOFTPLUS_THRESHOLD, grad_input=gradient)

@@ -25,9 +25,9 @@ class BFNO(FourierNetwork):
     def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module:
         return BregmanLayer(affine, activation)
 
-    def network(self, x: Tensor) -> Tensor:
+    def _network(self, x: Tensor) -> Tensor:
         y = in_base_two(self, BregmanLayer, x)
-        return super().network(x) if y is None else y
+        return super()._network(x) if y is None else y
 
 
 class AliasFreeBFNO(BFNO):

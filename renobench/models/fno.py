@@ -24,10 +24,10 @@ class FNO(FourierNetwork):
     def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module:
         return FourierLayer(affine, nn.Identity() if last else activation)
 
-    def network(self, x: Tensor) -> Tensor:
+    def _network(self, x: Tensor) -> Tensor:
         """The lifting and the first A are both affine, so A may act on the few channels of `x`."""
         if not self._folds(x.shape[1]):
-            return super().network(x)
+            return super()._network(x)
         first, *later = cast(Iterable[FourierLayer], self.layers)
         v = first.activation(first.affine.after(self.lifting, x))
         for layer in later:

@@ -87,10 +87,10 @@ class FourierNetwork(Model, ABC):
         frame = self.frame_of(x, frame)
         # The band's own grid holds every hidden function of an alias-free network exactly.
         x = self.coordinates(x, frame) if self.band is None else change_frame(x, frame, self.band)
-        y = self.network(x)
+        y = self._network(x)
         return (y if self.band is None else change_frame(y, self.band, frame)).contiguous()
 
-    def network(self, x: Tensor) -> Tensor:
+    def _network(self, x: Tensor) -> Tensor:
         return self.projection(self.layers(self.lifting(x)))
 
     def may_fold_lifting(self, channels: int) -> bool:

@@ -91,3 +91,9 @@ def test_a_hook_sees_its_module_in_the_units_of_the_formula(name):
     model.get_submodule(name).register_forward_hook(lambda *call: seen.append(call[2]))
     model(x), layer_by_layer(model)(x)
     assert torch.equal(*seen)
+
+
+def test_an_activation_whose_function_is_replaced_is_obeyed():
+    model = shaken(BFNO(dim=1, width=3)).double()
+    model.layers[1].activation.function = torch.tanh
+    agree(model, torch.randn(2, 1, 20, dtype=torch.float64), 1e-13)

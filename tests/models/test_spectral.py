@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import bandlimited, close, periodic, shaken, value_and_gradients
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from renobench import resample
 from renobench.aliasing import aliasing_error
@@ -218,10 +219,14 @@ def test_autocast_changes_no_value_and_may_cover_the_backward_pass(kind):
 
 
 @either_model
-def test_a_jacobian_may_be_vectorised(kind):
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_jacobian_may_be_vectorised(kind, create_graph):
     model = shaken(kind(width=3, depth=2, max_wavenumber=1)).double()
     x = torch.randn(1, 1, 5, 4).double()
-    close(*(torch.autograd.functional.jacobian(model, x, vectorize=v) for v in (True, False)))
+    both = [torch.autograd.functional.jacobian(model, x, create_graph, False, v) for v in (1, 0)]
+    close(*both)
+    if create_graph:
+        close(*(torch.autograd.grad(j.square().sum(), model.lifting.weight)[0] for j in both))
 
 
 def test_hooks_on_the_parts_of_a_layer_are_obeyed_and_its_output_may_be_overwritten():
@@ -235,7 +240,9 @@ def test_hooks_on_the_parts_of_a_layer_are_obeyed_and_its_output_may_be_overwrit
 @either_model
 def test_a_model_can_be_exported_and_traced_and_takes_an_empty_batch(kind):
     model, x = shaken(kind(depth=1)), torch.randn(9, 1, 61, 61)
-    for graph in (torch.export.export(model, (x,)).module(), torch.jit.trace(model, x)):
+    modes.mode_transform.cache_clear()
+    traced = torch.jit.trace(model, x), torch.no_grad()(make_fx(model))(x)
+    for graph in (torch.export.export(model, (x,)).module(), *traced):
         close(graph(x.flip(-1)), model(x.flip(-1)), 1e-5)
     assert model(x[:0]).shape == (0, 1, 61, 61)
 
