@@ -68,8 +68,12 @@ class Generator(Source):
     def name(self) -> str:
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
 
+    def facts(self) -> dict[str, Any]:
+        """All that decides the pairs."""
+        return asdict(self)
+
     def _path(self, cache: Path) -> Path:
-        return cache / f"{identity_of(self.name, asdict(self))}.h5"
+        return cache / f"{identity_of(self.name, self.facts())}.h5"
 
     def _groups(self) -> dict[str, tuple[int, Frame]]:
         """The sample count and the frame of each HDF5 group."""

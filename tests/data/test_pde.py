@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import bandlimited, close
+from scipy.integrate import solve_ivp
+from scipy.linalg import circulant
 from scipy.special import ive
 
 from renobench.data.pde.advection import Advection
@@ -18,6 +20,7 @@ from renobench.errors import UserError
 
 ANY = {"n_train": 1, "n_test": 1}
 FINE = ANY | {"truth_resolution": 127}
+CPU = torch.device("cpu")
 TAU = 2 * math.pi
 
 
@@ -50,6 +53,46 @@ def test_allen_cahn_follows_its_ode_and_its_diffusion():
     close(problem.solve(0 * x + 0.2), 0 * x + (1 + 24 * math.exp(-3)) ** -0.5, 1e-6)
     small = 1e-7 * torch.cos(2 * TAU * x)
     close(1e7 * problem.solve(small), 1e7 * small * math.exp(1.5 * (1 - 0.04 * TAU**2)), 1e-9)
+
+
+@pytest.mark.parametrize(("nu", "decay"), [(0.1, 2), (0.01, 0)])
+def test_allen_cahn_follows_the_modes_that_decay_within_its_first_step(nu, decay):
+    problem = AllenCahn(**FINE, dim=1, diffusivity=nu, time=4, amplitude=0.3, decay=decay)
+    start, end = (u.flatten().numpy() for u in problem.pairs([np.random.default_rng(0)], CPU))
+    symbol = 1 - nu * (TAU * np.fft.fftfreq(127, 1 / 127)) ** 2
+    linear = circulant(np.fft.ifft(symbol).real)
+    exact = solve_ivp(
+        lambda _, u: linear @ u - u**3,
+        (0, 4),
+        start,
+        "LSODA",
+        jac=lambda _, u: linear - np.diag(3 * u**2),
+        rtol=1e-8,
+        atol=1e-11,
+    ).y[:, -1]
+    assert np.linalg.norm(end - exact) < 1e-4 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("kind", [Burgers, NavierStokes])
+def test_a_solution_that_has_nearly_gone_is_not_its_own_round_off(kind):
+    sizes = ANY | {"resolution": 9, "bandlimit": 4, "truth_resolution": 31}
+    problem = kind(**sizes, viscosity=0.5, time=1, amplitude=1e-3)
+    start, end = problem.pairs([np.random.default_rng(i) for i in range(20)], CPU)
+    axes, squares = tuple(range(2, start.ndim)), (TAU * torch.fft.fftfreq(31, 1 / 31)) ** 2
+    rates = sum(torch.meshgrid([0.5 * squares.double()] * problem.dim, indexing="ij"))
+    spectrum = torch.fft.fftn(start, dim=axes) * (-rates).exp() * (rates > 0)
+    by_diffusion = torch.fft.ifftn(spectrum, dim=axes).real
+    assert (end - by_diffusion).norm() < 1e-3 * by_diffusion.norm()
+    with pytest.raises(UserError, match="dies out"):
+        kind(**sizes, viscosity=2, time=1).pairs([np.random.default_rng(0)], CPU)
+
+
+def test_only_data_that_was_cached_wrong_has_a_new_name(tmp_path):
+    def name(nu):
+        return AllenCahn(**FINE, dim=1, diffusivity=nu, time=4).open(tmp_path, CPU).identity
+
+    assert name(0.001) == "allen_cahn-fcb0734dd3"
+    assert name(0.1) != "allen_cahn-1c74e33b58"
 
 
 def test_navier_stokes_damps_a_taylor_green_vortex():
@@ -113,5 +156,5 @@ def test_a_blow_up_and_an_unresolved_shock_are_errors_that_leave_no_file(tmp_pat
     with pytest.raises(UserError, match="blew up"):
         Burgers(**FINE, viscosity=1e-3, time=1).solve(50 * torch.sin(TAU * x), steps=20)
     with pytest.raises(UserError, match="outgrew its grid"):
-        Burgers(**FINE, viscosity=1e-5, time=1).open(tmp_path, torch.device("cpu"))
+        Burgers(**FINE, viscosity=1e-5, time=1).open(tmp_path, CPU)
     assert [path for path in tmp_path.iterdir() if path.suffix != ".lock"] == []

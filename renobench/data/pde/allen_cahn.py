@@ -18,8 +18,15 @@ class AllenCahn(Evolution):
 
     degree = 3
 
+    @property
+    def diffusion(self) -> float:
+        return self.diffusivity
+
     def linear(self, grid: SpectralGrid) -> Tensor:
-        return self.diffusivity * grid.laplacian + 1
+        return super().linear(grid) + 1
+
+    def is_damped(self) -> bool:
+        return self.damping() > (1.5 if self.decay >= 2 else 0.05)
 
     def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
         minus = grid.product_multiplier(-grid.in_band.double())

@@ -19,8 +19,9 @@ class Burgers(Evolution):
     viscosity: Positive
     dim: Literal[1] = 1
 
-    def linear(self, grid: SpectralGrid) -> Tensor:
-        return self.viscosity * grid.laplacian
+    @property
+    def diffusion(self) -> float:
+        return self.viscosity
 
     def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
         flux = grid.product_multiplier(-grid.gradient[0] / 2)

@@ -20,8 +20,9 @@ class NavierStokes(Evolution):
     viscosity: Positive
     dim: Literal[2] = 2
 
-    def linear(self, grid: SpectralGrid) -> Tensor:
-        return self.viscosity * grid.laplacian
+    @property
+    def diffusion(self) -> float:
+        return self.viscosity
 
     def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
         # (u, v)·∇ω = (∂ₓ² − ∂ᵧ²)(uv) + ∂ₓ∂ᵧ(v² − u²), which takes four transforms and not five.

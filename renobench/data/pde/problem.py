@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -21,6 +21,8 @@ from renobench.samples import chunks
 
 _RATE_PER_STEP = 1.5  # RK4 is stable up to 2.8.
 _MIN_STEPS, _MAX_STEPS = 32, 10**6
+_STEPS_PER_STAGE = 4
+_LEAST_REMAINDER = 1e-14  # Float32 cannot square much less.
 _MAX_TAIL = 2e-3  # The share of a solution's norm that its top tenth of wavenumbers may hold.
 
 
@@ -74,9 +76,25 @@ class Evolution(Problem):
         super().__post_init__()
         require_finer(self.truth_resolution, self.resolution)
 
+    @property
     @abstractmethod
+    def diffusion(self) -> float:
+        """ν."""
+
     def linear(self, grid: SpectralGrid) -> Tensor:
         """The symbol of L, which is real."""
+        return self.diffusion * grid.laplacian
+
+    def damping(self, wavenumber: int = 1) -> float:
+        """The exponent by which diffusion alone would shrink a wave until the end."""
+        return self.diffusion * (2 * math.pi * wavenumber) ** 2 * self.time
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | ({"solver": 2} if self.is_damped() else {})
+
+    def is_damped(self) -> bool:
+        """Whether the targets that releases before 0.4 cached may be wrong, and need a new name."""
+        return self.damping() > 6
 
     @abstractmethod
     def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
@@ -93,6 +111,10 @@ class Evolution(Problem):
         """Unless `steps` is given, each sample gets a count of its own, whatever its batch."""
         grid = SpectralGrid(Frame.of("periodic", values.shape[2:]), self.degree, values)
         state, nonlinear = grid.load(values), self.nonlinear(grid)
+        before = state.flatten(1).norm(dim=1)
+        # A mean that is only round-off would outlast a solution that decays.
+        noise = 10 * torch.finfo(values.dtype).eps * before.view(-1, *[1] * (state.ndim - 1))
+        state.masked_fill_((grid.shell == 0) & (state.abs() < noise), 0)
         counts = np.array([steps or self._steps(r) for r in self.rate(grid, state).tolist()])
         # L is real, so the steps take the two parts of each mode as real numbers, which is faster.
         linear, parts = torch.stack([self.linear(grid)] * 2, dim=-1), torch.view_as_real(state)
@@ -100,15 +122,17 @@ class Evolution(Problem):
         def on_parts(u: Tensor) -> Tensor:
             return torch.view_as_real(nonlinear(torch.view_as_complex(u)))
 
+        stiffness = 0 if steps else self.dim * self.damping(self.bandlimit) / self.time
         for count in np.unique(counts).tolist():
             alike = np.flatnonzero(counts == count).tolist()
-            integrator = ETDRK4(linear, on_parts, self.time / count, parts.dtype)
-            for part in chunks(len(alike), grid.shape, values.device.type, scale=8):
-                u = parts[alike[part]]
-                for _ in range(count):
-                    u = integrator.step(u)
-                parts[alike[part]] = u
-        self._require_resolved(grid, state)
+            for size, repeats in _stages(self.time / count, count, stiffness):
+                integrator = ETDRK4(linear, on_parts, size, parts.dtype)
+                for part in chunks(len(alike), grid.shape, values.device.type, scale=8):
+                    u = parts[alike[part]]
+                    for _ in range(repeats):
+                        u = integrator.step(u)
+                    parts[alike[part]] = u
+        self._require_resolved(grid, state, before)
         return grid.unload(state)
 
     def _steps(self, rate: float) -> int:
@@ -120,14 +144,29 @@ class Evolution(Problem):
             )
         return round(2 ** (math.ceil(2 * math.log2(needed)) / 2))  # Few counts make large batches.
 
-    def _require_resolved(self, grid: SpectralGrid, state: Tensor) -> None:
+    def _require_resolved(self, grid: SpectralGrid, state: Tensor, before: Tensor) -> None:
+        after = state.flatten(1).norm(dim=1)
+        if (after < _LEAST_REMAINDER * before).any():
+            raise UserError(f"The {self.name} solution dies out. Lower data.time or the diffusion.")
         tail = (state * (grid.shell > 0.9 * grid.bandlimit)).flatten(1).norm(dim=1)
-        if not (tail <= _MAX_TAIL * state.flatten(1).norm(dim=1)).all():
+        if not (tail <= _MAX_TAIL * after).all():
             fate = "outgrew its grid" if tail.isfinite().all() else "blew up"
             raise UserError(
                 f"The {self.name} solution {fate}. Raise data.truth_resolution or the "
                 "diffusion, or lower data.time or data.amplitude."
             )
+
+
+def _stages(size: float, count: int, stiffness: float) -> list[tuple[float, int]]:
+    """`count` steps of this `size`, as sizes and repeats, with the first ones split if need be.
+
+    Modes that decay at the rate `stiffness` feed the lasting ones before they go, so the steps
+    start short enough to follow them, and double as the time does.
+    """
+    if size * stiffness <= 1:
+        return [(size, count)]
+    short = [size / 2**n for n in range(math.ceil(math.log2(size * stiffness)), 0, -1)]
+    return [*((s, _STEPS_PER_STAGE) for s in [short[0], *short]), (size, count - _STEPS_PER_STAGE)]
 
 
 def require_finer(truth_resolution: int, resolution: int) -> None:
