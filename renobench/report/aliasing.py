@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -100,24 +100,27 @@ def verdict_tables(rows: Sequence[Row]) -> list[Table]:
             notes=[tolerance_note(rows)],
         )
         for label, own in by_run(comparable).items():
-            outcome, error = verdict_of(own), on_training_grid(own, "test_error")
+            error = on_training_grid(own, "test_error")
             if error is None and own[0].inputs == "test":
                 error = Run(own[0].run).metrics().get("test_error")
             cells = scientific(largest_eps(own)), scientific(on_training_grid(own, "shift_error"))
-            table.rows.append([label, percent(error), *cells, outcome.word])
-            if outcome.equivalent is None:
-                hint = "; eval.frame=nodes does" * ("open_nodes" in own[0].frame)
-                table.notes.append(f"{label}: {outcome.reason}{hint}")
-            elif not outcome.equivalent and (largest_eps(own) or 0) <= own[0].tolerance:
-                table.notes.append(f"{label}: {outcome.reason}")  # The ε column does not show why.
-            unmeasured = [row for row in own if row.reason]
-            for reason, failed in grouped(unmeasured, lambda row: row.reason).items():
-                sizes = ", ".join(str(row.resolution) for row in failed)
-                table.notes.append(f"{label} at {sizes}: {reason}")
+            table.rows.append([label, percent(error), *cells, verdict_of(own).word])
+            table.notes += [label + remark for remark in remarks_on(own)]
         if lost := on_training_grid(comparable, "target_aliasing"):
             table.notes.append(f"{percent(lost)} of the target lies beyond the training grid.")
         tables.append(table)
     return tables
+
+
+def remarks_on(rows: Sequence[Row]) -> Iterator[str]:
+    """What a run's line in a table leaves unexplained. Each remark follows the run's label."""
+    outcome = verdict_of(rows)
+    if outcome.equivalent is None:
+        yield f": {outcome.reason}" + "; eval.frame=nodes does" * ("open_nodes" in rows[0].frame)
+    elif not outcome.equivalent and (largest_eps(rows) or 0) <= rows[0].tolerance:
+        yield f": {outcome.reason}"  # The ε column does not show why.
+    for reason, failed in grouped((r for r in rows if r.reason), lambda row: row.reason).items():
+        yield f" at {', '.join(str(row.resolution) for row in failed)}: {reason}"
 
 
 @styled
@@ -189,7 +192,8 @@ def _note_omissions(figure: Figure, curves: Curves, settings: Sequence[Curves]) 
 
 def _mean_curve(rows: Sequence[Row], measure: str) -> list[np.ndarray]:
     """The resolutions, and the mean, least and greatest value at each."""
-    measured = (row for row in on_shared_resolutions(rows) if getattr(row, measure) is not None)
+    shown = on_shared_resolutions(rows) or rows  # Seeds may have no grid in common.
+    measured = (row for row in shown if getattr(row, measure) is not None)
     points = [
         (resolution, sum(values) / len(values), min(values), max(values))
         for resolution, same in sorted(grouped(measured, lambda row: row.resolution).items())

@@ -80,7 +80,8 @@ def learning_curves(groups: Sequence[Group]) -> Figure:
                     means,
                     "-" if is_main else ":",
                     color=looks[group.label()]["color"],
-                    marker="." if len(epochs) == 1 else None,
+                    marker=looks[group.label()]["marker"] if is_main else None,
+                    markevery=max(len(epochs) // 6, 1),
                     label=f" {literal(group.label())}" if is_main else None,
                 )
         what = "test error (solid), training loss (dotted)" if has_test else "training loss"

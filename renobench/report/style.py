@@ -1,6 +1,5 @@
 """The look that all figures share, and how they are saved."""
 
-import itertools
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -43,11 +42,16 @@ def literal(text: object) -> str:
 
 
 def pens(labels: Iterable[str]) -> dict[str, dict[str, str]]:
-    """A colour and a marker for each label, so that figures also work in grey."""
-    looks = itertools.cycle(zip(COLOURS, _MARKERS, strict=True))
+    """A colour and a marker for each label, so that figures also work in grey.
+
+    Several panels may need more than there are colours. Those come again with other marks.
+    """
     return {
-        label: {"color": colour, "marker": marker}
-        for label, (colour, marker) in zip(dict.fromkeys(labels), looks, strict=False)
+        label: {
+            "color": COLOURS[index % MAX_CURVES],
+            "marker": _MARKERS[sum(divmod(index, MAX_CURVES)) % MAX_CURVES],
+        }
+        for index, label in enumerate(dict.fromkeys(labels))
     }
 
 

@@ -33,6 +33,11 @@ class Record:
     own_rows: list[Row] = field(default_factory=list)  # on its own data, and one kind of frame
     shared_rows: list[Row] = field(default_factory=list)  # of those, the ones for the largest ε
 
+    @property
+    def other_rows(self) -> list[Row]:
+        own = set(self.own_rows)
+        return [row for row in self.rows if row not in own]
+
     @classmethod
     def read(cls, run: Run, tolerance: float | None = None) -> "Record":
         record = cls(run, "failed")
@@ -81,9 +86,13 @@ class Group:
 
     @cached_property
     def finished(self) -> list[Record]:
-        """One finished run for each seed: a repeated seed is no new evidence."""
-        done = (record for record in self.records if record.metrics)
-        return list({record.settings["seed"]: record for record in done}.values())
+        """For each seed, its most evaluated finished run: a repeated seed is no new evidence."""
+        repeats = grouped(self.trained, lambda record: record.settings["seed"]).values()
+        return [max(reversed(same), key=lambda record: len(record.rows)) for same in repeats]
+
+    @property
+    def trained(self) -> list[Record]:
+        return [record for record in self.records if record.metrics]
 
     @cached_property
     def model(self) -> str:
@@ -145,7 +154,10 @@ def varied_keys(records: Sequence[Record]) -> list[str]:
     for key in dict.fromkeys(key for record in records for key in record.settings):
         option = "" if key.endswith(".name") else f"{key.partition('.')[0]}.name"
         seen = {(r.settings.get(option), repr(r.settings.get(key))) for r in records}
-        if len(seen) > len({name for name, _ in seen}):
+        # A label says that there is a cure, but not how strong it is.
+        strengths = {repr(r.settings[key]) for r in records if r.settings.get(key)}
+        is_other_cure = option == "cure.name" and len(strengths) > 1
+        if is_other_cure or len(seen) > len({name for name, _ in seen}):
             keys.append(key)
     hidden = ("seed", "model.name", "data.name", "cure.name", "cure.wrap")
     return [key.removesuffix(".name") for key in keys if key not in hidden]
@@ -174,18 +186,15 @@ def groups_of(records: Sequence[Record]) -> list[Group]:
 
 def _choose_rows(rivals: Sequence[Group]) -> None:
     """Pick the frames on which groups are compared: those that all have, if any of them spans."""
-    for group in rivals:
-        rows = [row for r in group.finished for row in r.rows if row.data == group.identity]
-        kinds = [row.frame for row in rows]
-        for record in group.finished if kinds else ():
-            kind = record.metrics["frame"] if record.metrics["frame"] in kinds else kinds[0]
-            record.own_rows = [
-                r for r in record.rows if (r.data, r.frame) == (group.identity, kind)
-            ]
-    records = [record for group in rivals for record in group.finished]
-    shared = on_shared_resolutions([row for record in records for row in record.own_rows])
+    trained, data = [record for group in rivals for record in group.trained], rivals[0].identity
+    kinds = [row.frame for record in trained for row in record.rows if row.data == data]
+    for record in trained if kinds else ():
+        kind = record.metrics["frame"] if record.metrics["frame"] in kinds else kinds[0]
+        record.own_rows = [row for row in record.rows if (row.data, row.frame) == (data, kind)]
+    counted = (record for group in rivals for record in group.finished)
+    shared = on_shared_resolutions([row for record in counted for row in record.own_rows])
     sizes = {row.resolution for row in shared} if largest_eps(shared) is not None else None
-    for record in records:
+    for record in trained:
         record.shared_rows = [r for r in record.own_rows if not sizes or r.resolution in sizes]
 
 

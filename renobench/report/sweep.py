@@ -14,20 +14,18 @@ from renobench.report.aliasing import (
     aliasing_figure,
     grouped,
     paper_figure,
-    tolerance_note,
     verdict_tables,
 )
+from renobench.report.groups import for_terminal, group_table
 from renobench.report.page import images_in, page
 from renobench.report.style import save
 from renobench.report.summary import MEASURES, Group, Record, groups_of
-from renobench.report.tables import MISSING, Table, percent, scientific
+from renobench.report.tables import Table
 from renobench.results import Row, write_rows
 from renobench.runs import Run
-from renobench.terminal import console, say, shown_path
+from renobench.terminal import say, shown_path
 
 _PAGE = "report.html"
-_MAX_TERMINAL_ROWS = 40
-_BUDGET_COLUMNS = ("parameters", "seconds")
 
 
 def require_report_folder(folder: Path) -> None:
@@ -43,10 +41,8 @@ def write_report(runs: Sequence[Run], root: Path, folder: Path, tolerance: float
     require_report_folder(folder)
     records = [Record.read(run, tolerance) for run in runs]
     groups = groups_of(records)
-    tables = [_table(same) for same in grouped(groups, lambda g: g.data()).values()]
-    tables += verdict_tables(
-        [row for r in records for row in r.rows if row.data != r.metrics["data"]]
-    )
+    tables = [group_table(same) for same in grouped(groups, lambda g: g.data()).values()]
+    tables += verdict_tables([row for record in records for row in record.other_rows])
     states = Counter(record.state for record in records)
     summary = f"{len(records)} run{'s' * (len(records) != 1)}: "
     summary += ", ".join(f"{count} {state}" for state, count in states.most_common())
@@ -70,7 +66,7 @@ def write_report(runs: Sequence[Run], root: Path, folder: Path, tolerance: float
     storage.write_text(page_file, page(root.name, summary, tables + failed, figures))
 
     for table in tables:
-        _for_terminal(table).show()
+        for_terminal(table).show()
     say(f"\n{summary}")
     for record in records:
         if record.state == "failed":
@@ -78,79 +74,6 @@ def write_report(runs: Sequence[Run], root: Path, folder: Path, tolerance: float
     say(f"Report: {shown_path(page_file)}")
     if figure_file := figures.get("ε and test error against resolution"):
         say(f"Figure: {shown_path(figure_file)}")
-
-
-def _table(groups: Sequence[Group]) -> Table:
-    first = next((group for group in groups if group.finished), groups[0])
-    keys = [key for key in first.varied if not key.startswith("data.")]
-    error = first.error_name.replace("train", "training").replace("_", " ")
-    evaluated = any(group.verdict for group in groups)
-    identities = {group.identity for group in groups} - {None}
-    columns = ["model", *keys, *["data"] * (len(identities) > 1), "seeds", error]
-    columns += ["largest ε", "shift error", "verdict"] * evaluated + [*_BUDGET_COLUMNS]
-    table = Table(columns, title=first.data())
-    for group in groups:
-        spreads = group.spreads
-        seeds = len({record.settings["seed"] for record in group.records})
-        row = [group.model, *(_cell(group.varied[key]) for key in keys)]
-        row += [_cell(group.identity)] * (len(identities) > 1)
-        row += [f"{len(group.finished)}" + f"/{seeds}" * (len(group.finished) < seeds)]
-        row += [percent(group.error.mean, group.error.deviation)]
-        if evaluated:
-            eps = spreads["largest_eps"]
-            row += [scientific(eps.mean, eps.deviation), scientific(spreads["shift_error"].mean)]
-            row += [group.verdict or MISSING]
-        row += [
-            _cell(spreads["parameters"].mean, ",.0f"),
-            _cell(spreads["train_seconds"].mean, ".1f"),
-        ]
-        table.rows.append(row)
-    if any(len(group.finished) > 1 for group in groups):
-        table.notes.append("Mean ± sample standard deviation over the finished seeds.")
-    if first.error_name == "train_error":
-        table.notes.append("There is no test set: ε is measured on the training inputs.")
-    if first.finished and (lost := first.finished[0].metrics.get("target_aliasing")):
-        table.notes.append(f"{percent(lost)} of the target lies beyond the training grid.")
-    if judged := [r.own_rows[0] for g in groups for r in g.finished if r.own_rows]:
-        table.title += f" ({', '.join(sorted({row.frame for row in judged}))} frame)"
-        table.notes.append(tolerance_note(judged))
-        table.notes += _about_resolutions([r for g in groups for r in g.finished if r.own_rows])
-        for group in groups:
-            if 0 < (count := sum(bool(r.own_rows) for r in group.finished)) < len(group.finished):
-                table.notes.append(
-                    f"{group.label()}: ε is from {count} of {len(group.finished)} seeds."
-                )
-    return table
-
-
-def _about_resolutions(records: Sequence[Record]) -> list[str]:
-    """A note, if the runs were not all evaluated at the same resolutions."""
-    own = {tuple(row.resolution for row in record.own_rows) for record in records}
-    compared = {tuple(row.resolution for row in record.shared_rows) for record in records}
-    if len(compared) > 1:
-        return ["The runs have no spanning resolution in common, so their ε does not compare."]
-    note = f"The largest ε is over the resolutions that all runs have: {list(compared.pop())}."
-    return [f"{note} A verdict is over all that its runs have."] if len(own) > 1 else []
-
-
-def _cell(value: object, form: str = "") -> str:
-    return MISSING if value is None else format(value, form)
-
-
-def _for_terminal(table: Table) -> Table:
-    """The table cut down to a screen: its first rows, and as much of each as fits."""
-    rows = table.rows[:_MAX_TERMINAL_ROWS]
-    more = [f"{len(table.rows) - len(rows)} more rows are in the report."] * (rows != table.rows)
-    table = replace(table, rows=rows, notes=more + table.notes)
-    if table.width() > console.width:
-        table = table.without(*_BUDGET_COLUMNS)
-    if table.width() > console.width:
-        short = [name.rpartition(".")[2] for name in table.columns]
-        rows = [[re.sub(r"(e.\d+) ± .*", r"\1", cell) for cell in row] for row in table.rows]
-        table = replace(table, columns=short, rows=rows)
-    for name in ("shift error", "seeds", "largest ε"):
-        table = table.without(name) if table.width() > console.width else table
-    return table
 
 
 def _write_tidy(folder: Path, records: Sequence[Record], groups: Sequence[Group]) -> None:

@@ -134,13 +134,15 @@ def evaluate(run: Run, settings: Settings, device: torch.device) -> list[Row]:
     if may_be_edited(model) and run.is_writable():
         retire_other_rows(model, dataset, run)
     inputs = "train" if dataset.test is None else "test"
+    if evaluation.test_path and dataset.identity != run.metrics()["data"]:
+        inputs = Path(evaluation.test_path).name
     return [
         Row(
             **vars(measures),
             run=str(run.folder),
             model=label,
             data=dataset.identity,
-            inputs=Path(evaluation.test_path).name if evaluation.test_path else inputs,
+            inputs=inputs,
             train_resolution=split.frame.resolution,
             tolerance=tolerance,
         )

@@ -392,3 +392,11 @@ def test_samples_that_are_zero_train_and_get_a_verdict(cli):
     zeros = np.isin(np.arange(10), [2, 9])[:, None, None]
     hdf5("d.h5", {"x": np.where(zeros, 0, X), "y": np.where(zeros, 0, Y)})
     assert "not equivalent" in cli(f"run data=file data.path=d.h5 data.frame=periodic {QUICK}")
+
+
+def test_a_runs_own_test_file_is_no_further_one(cli):
+    np.savez("d.npz", x=X, y=Y), np.savez("t.npz", x=Y, y=X)
+    data = "data=file data.path=d.npz data.test_path=t.npz data.frame=periodic"
+    cli(f"run {data} {QUICK} eval.resolutions=[9] hydra.run.dir=run")
+    cli("eval-resolution runs=run eval.test_path=t.npz eval.resolutions=[10]")
+    assert [row["inputs"] for row in rows_of("run/aliasing.csv")] == ["test", "test"]

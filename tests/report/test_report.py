@@ -11,6 +11,7 @@ from helpers import rows_of
 from renobench import storage
 from renobench.report.aliasing import aliasing_figure, by_run
 from renobench.report.comparisons import error_against
+from renobench.report.style import pens
 from renobench.report.summary import Record, groups_of
 from renobench.report.tables import Table
 from renobench.results import Row, read_rows, write_rows
@@ -19,13 +20,13 @@ from renobench.runs import TRAINING_KEYS, Run, find_runs
 HOSTILE = "=<script>&$x_{1}$|[red]\x1b%"
 
 
-def stored(name, error=0.1, state="finished", model="fno", seed=0, data="d-1", **keys):
+def stored(name, error=0.1, state="finished", model="fno", seed=0, data="d-1", cure=None, **keys):
     """A run folder with made-up results, as input to the report."""
     run = Run(Path("s", name))
     run.prepare(
         {key: {"name": "any"} for key in TRAINING_KEYS}
         | {"seed": seed, "model": {"name": model, **keys}, "data": {"name": data}}
-        | {"cure": {"name": "none", "wrap": False, "penalty": 0, "scales": []}}
+        | {"cure": {"name": "none", "wrap": False, "penalty": 0, "scales": []} | (cure or {})}
     )
     if state != "pending":
         storage.write_json(run.status_file, {"state": state, "cause": HOSTILE, "host": "elsewhere"})
@@ -165,3 +166,51 @@ def test_models_are_compared_on_the_resolutions_that_all_have(cli):
     groups = groups_of([Record.read(run) for run in find_runs(Path("s"))])
     assert [g.spreads["largest_eps"].mean for g in groups] == [0.7, 0.01, 0.7, 0.01]
     assert "takes no eval.resolutions" in cli("report runs=s eval.resolutions=[9]", 2)
+
+
+def text_of(cli):
+    cli("report runs=s")
+    return Path("s/report/summary.md").read_text(encoding="utf-8").replace("\\", "")
+
+
+def test_each_kind_of_frame_has_a_table_of_its_own(cli):
+    good, other = stored("a", error=0), stored("b", model="cnn")
+    good.add_rows([replace(good.rows()[1], frame="cell_average", eps_l2=0.05, eps_varying=0.05)])
+    write_rows(other.aliasing_file, [replace(r, frame="cell_average") for r in other.rows()])
+    main, further = text_of(cli).split("**d-1: cell_average frame")
+    assert "(periodic frame)" in main
+    assert (main.count("| equivalent"), main.count("not equivalent")) == (1, 0)
+    assert "| 5.0e-02 | – | not equivalent" in further
+    assert "| 1.0e-02 | – | not equivalent" in further
+
+
+def test_grids_on_which_a_model_failed_are_named(cli):
+    for width in range(5):
+        run = stored(f"a{width}", width=width)
+        failed = {"resolution": 40, "eps_l2": None, "eps_varying": None, "reason": "too fine"}
+        run.add_rows([replace(run.rows()[1], **failed)])
+    assert "fno, width=2 and 2 more at 40: too fine" in text_of(cli)
+
+
+def test_cures_of_different_strength_are_not_taken_for_seeds(cli):
+    stored("a", cure={"name": "penalty", "penalty": 1}), stored("b", cure={"penalty": 30})
+    labels = {group.label() for group in groups_of([*map(Record.read, find_runs(Path("s")))])}
+    assert labels == {"fno + penalty, penalty=1", "fno + penalty, penalty=30"}
+
+
+def test_a_repeat_of_a_seed_does_not_hide_the_evaluated_run(cli):
+    stored("a"), stored("b"), stored("c").aliasing_file.unlink()
+    text = text_of(cli)
+    assert "not equivalent" in text
+    assert "counts once" in text
+    assert [row["largest_eps"] for row in rows_of("s/report/runs.csv")] == ["0.01", "0.01", ""]
+
+
+def test_seeds_without_a_grid_in_common_still_have_a_curve(cli):
+    a, b = stored("a").rows(), stored("b", seed=1).rows()
+    rows = [*a, *(replace(row, resolution=row.resolution + 1) for row in b)]
+    assert aliasing_figure({"fno": rows}).axes[0].lines[0].get_xdata().tolist() == [9, 10, 12, 13]
+
+
+def test_no_two_labels_look_alike():
+    assert len({tuple(look.values()) for look in pens(map(str, range(100))).values()}) == 100
