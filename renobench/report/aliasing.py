@@ -192,8 +192,7 @@ def _note_omissions(figure: Figure, curves: Curves, settings: Sequence[Curves]) 
 
 def _mean_curve(rows: Sequence[Row], measure: str) -> list[np.ndarray]:
     """The resolutions, and the mean, least and greatest value at each."""
-    shown = on_shared_resolutions(rows) or rows  # Seeds may have no grid in common.
-    measured = (row for row in shown if getattr(row, measure) is not None)
+    measured = (row for row in on_shared_resolutions(rows) if getattr(row, measure) is not None)
     points = [
         (resolution, sum(values) / len(values), min(values), max(values))
         for resolution, same in sorted(grouped(measured, lambda row: row.resolution).items())
@@ -206,7 +205,9 @@ def _draw(
     ax: Axes, curves: Curves, measure: str, looks: Mapping[str, dict], scale: float = 1
 ) -> None:
     for label, rows in curves.items():
-        if curve := _mean_curve(rows, measure):
+        # Seeds that have no grid in common get a line each.
+        lines = [rows] if on_shared_resolutions(rows) else grouped(rows, lambda r: r.run).values()
+        for curve in filter(None, (_mean_curve(line, measure) for line in lines)):
             x, (mean, low, high) = curve[0], (scale * values for values in curve[1:])
             ax.plot(x, mean, label=f" {literal(label)}", **looks[label])
             if (high > low).any():

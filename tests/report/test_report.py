@@ -206,10 +206,11 @@ def test_a_repeat_of_a_seed_does_not_hide_the_evaluated_run(cli):
     assert [row["largest_eps"] for row in rows_of("s/report/runs.csv")] == ["0.01", "0.01", ""]
 
 
-def test_seeds_without_a_grid_in_common_still_have_a_curve(cli):
+def test_seeds_without_a_grid_in_common_have_a_line_each(cli):
     a, b = stored("a").rows(), stored("b", seed=1).rows()
     rows = [*a, *(replace(row, resolution=row.resolution + 1) for row in b)]
-    assert aliasing_figure({"fno": rows}).axes[0].lines[0].get_xdata().tolist() == [9, 10, 12, 13]
+    lines = aliasing_figure({"fno": rows}).axes[0].lines[:2]
+    assert [line.get_xdata().tolist() for line in lines] == [[9, 12], [10, 13]]
 
 
 def test_no_two_labels_look_alike():
