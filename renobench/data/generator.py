@@ -72,8 +72,11 @@ class Generator(Source):
         """All that decides the pairs."""
         return asdict(self)
 
+    def identity_now(self, cache: Path) -> str:
+        return identity_of(self.name, self.facts())
+
     def _path(self, cache: Path) -> Path:
-        return cache / f"{identity_of(self.name, self.facts())}.h5"
+        return cache / f"{self.identity_now(cache)}.h5"
 
     def _groups(self) -> dict[str, tuple[int, Frame]]:
         """The sample count and the frame of each HDF5 group."""
@@ -116,7 +119,7 @@ class Generator(Source):
             progress(f"Generating {name}", self.n_train + self.n_test) as advance,
         ):
             file.attrs["format_version"] = storage.FORMAT_VERSION
-            file.attrs["settings"] = json.dumps({"name": name, **asdict(self)})
+            file.attrs["settings"] = json.dumps({"name": name, **self.facts()})
             for key, shape in self._shapes().items():
                 # The checksums turn a damaged file into an error, not into wrong numbers.
                 file.create_dataset(key, shape, "f4", chunks=(1, *shape[1:]), fletcher32=True)

@@ -74,7 +74,7 @@ class Source(ABC):
         """The data set, as float32 on the CPU. What is missing is made on `device`, in `cache`."""
 
     def identity_now(self, cache: Path) -> str | None:
-        """The identity of data that can change while its settings stay, as that in files can."""
+        """The data's identity, which a changed file or solver alters while the settings stay."""
         return None
 
     def test_count(self) -> int | None:
@@ -89,7 +89,7 @@ def require_unchanged(path: Path | str, identity: str, trained_on: str) -> None:
     if identity != trained_on:
         raise UserError(
             f"The data in {path} has changed since the run was trained on it, or its test data "
-            "has, or an earlier release misread them. Restore the files, or train a new run."
+            "has, or an earlier release got them wrong. Restore the files, or train a new run."
         )
 
 

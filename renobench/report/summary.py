@@ -88,7 +88,7 @@ class Group:
     def finished(self) -> list[Record]:
         """For each seed, its most evaluated finished run: a repeated seed is no new evidence."""
         repeats = grouped(self.trained, lambda record: record.settings["seed"]).values()
-        return [max(reversed(same), key=lambda record: len(record.rows)) for same in repeats]
+        return [max(reversed(same), key=_evidence) for same in repeats]
 
     @property
     def trained(self) -> list[Record]:
@@ -196,6 +196,11 @@ def _choose_rows(rivals: Sequence[Group]) -> None:
     sizes = {row.resolution for row in shared} if largest_eps(shared) is not None else None
     for record in trained:
         record.shared_rows = [r for r in record.own_rows if not sizes or r.resolution in sizes]
+
+
+def _evidence(record: Record) -> tuple[int, int]:
+    own = record.metrics["data"], record.metrics["frame"]
+    return sum((row.data, row.frame) == own for row in record.rows), len(record.rows)
 
 
 def _without_seed(record: Record) -> str:

@@ -36,18 +36,22 @@ def require_same_error(model: nn.Module, dataset: Dataset, run: Run) -> None:
 
 def retire_other_rows(model: nn.Module, dataset: Dataset, run: Run) -> None:
     """Set the run's rows aside if an edit has changed the model on other grids since."""
-    frame, n = dataset.train.frame, dataset.train.frame.resolution
-    others = [frame.at(size) for size in (max(n // 2, 2), n + 1, n + 2)]
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        probes = measure(model, dataset.train.input[:2], frame, others, extras=())
-    now, rows = [probe.eps_l2 for probe in probes], run.aliasing_file
+    now, rows = _probe(model, dataset), run.aliasing_file
     with run.rows_lock():
         before = storage.read_json(run.probe_file, "eps")["eps"] if run.probe_file.exists() else now
-        if rows.exists() and any(map(_differ, now, before)):
+        if rows.exists() and any(map(_differ, now, before)) and now == _probe(model, dataset):
             aside = rows.rename(rows.with_stem(f"aliasing_until_{datetime.now():%F_%H-%M-%S}"))
             say(f"The model has changed on other grids. Its earlier rows: {shown_path(aside)}")
         storage.write_json(run.probe_file, {"eps": now})
+
+
+def _probe(model: nn.Module, dataset: Dataset) -> list[float | None]:
+    """ε of two samples. It repeats unless the model draws random numbers outside torch."""
+    frame, n = dataset.train.frame, dataset.train.frame.resolution
+    others = [frame.at(size) for size in (max(n // 2, 2), n + 1, n + 2, 2 * n)]
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        return [m.eps_l2 for m in measure(model, dataset.train.input[:2], frame, others, extras=())]
 
 
 def _differ(a: float | None, b: float | None) -> bool:

@@ -8,6 +8,7 @@ import pytest
 from helpers import json_of, rows_of, weights_of
 
 CLASSES = """
+import numpy as np
 from torch import nn
 from renobench.models import FNO
 
@@ -29,6 +30,14 @@ class Bent(nn.Sequential):
 class Noisy(Bent):
     def forward(self, x):
         return nn.functional.dropout(super().forward(x))
+
+class Shaken(Bent):
+    def forward(self, x):
+        return super().forward(x) + np.random.default_rng().normal()
+
+class Threes(Bent):
+    def forward(self, x):
+        return super().forward(x.unflatten(-1, (-1, 3)).flatten(-2))
 
 class Named(Bent):
     def forward(self, x):
@@ -99,7 +108,7 @@ def test_a_run_is_not_evaluated_with_edited_code(train, cli, name):
     assert rows_of("run/aliasing.csv") == before
 
 
-@pytest.mark.parametrize("name", ["Bent", "Noisy"])
+@pytest.mark.parametrize("name", ["Bent", "Noisy", "Threes"])
 def test_rows_from_before_an_edit_for_other_grids_are_set_aside(train, cli, name):
     def resolutions(pattern):
         return [[int(row["resolution"]) for row in rows_of(p)] for p in Path("run").glob(pattern)]
@@ -113,6 +122,12 @@ def test_rows_from_before_an_edit_for_other_grids_are_set_aside(train, cli, name
     assert "has changed" in cli("eval-resolution runs=run eval.resolutions=[14]")
     assert resolutions("aliasing.csv") == [[14]]
     assert resolutions("aliasing_until_*.csv") == [[12, 13]]
+
+
+def test_random_numbers_from_outside_torch_are_no_edit(train, cli):
+    train("Shaken")
+    cli("eval-resolution runs=run eval.resolutions=[13]")
+    assert len(rows_of("run/aliasing.csv")) == 2
 
 
 def test_a_subclass_of_ours_is_built_with_values_and_sees_whole_batches(train):

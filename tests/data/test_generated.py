@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from helpers import close
+from helpers import SMALL, close
 
 from renobench import resample
 from renobench.cli.usage import CONF
@@ -118,3 +118,11 @@ print(float(data.train.target[:].double().sum()))
     assert sum("Generating" in output for output in outputs) == 1
     assert len({output.split()[-1] for output in outputs}) == 1
     assert [path.suffix for path in tmp_path.iterdir() if path.suffix != ".lock"] == [".h5"]
+
+
+def test_a_finished_run_is_not_skipped_once_its_data_has_a_new_name(cli, monkeypatch):
+    line = f"train {SMALL} hydra.run.dir=run"
+    cli(line)
+    assert "Skipping" in cli(line)
+    monkeypatch.setattr(Bandlimited, "facts", lambda self: {"solver": 3})
+    assert "has changed" in cli(line, 2)

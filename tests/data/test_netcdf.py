@@ -89,10 +89,26 @@ def test_dimensions_that_the_input_lacks_take_the_remaining_axes(target, setting
     assert_holds(opened(File, "d.nc", frame="nodes", **settings), X[:, None], Y[:, None], "nodes")
 
 
-def test_default_names_go_by_position_and_dimensions_are_not_data():
-    names = ["dim_0", "dim_1", "dim_2", "dim_3"]
-    netcdf("in.nc", p=(names, X[:, None])), netcdf("out.nc", q=(names[:3], Y))
-    data = opened(File, "in.nc", target_path="out.nc", axes=WITH_TIME, frame="nodes")
+@pytest.mark.parametrize("settings", [{}, {"target_axes": ["sample", "x", "y"]}])
+@pytest.mark.parametrize(
+    "names", ["dim_0 dim_1 dim_2 dim_3", "s dim_1 dim_2 dim_3", "s phony_dim_0 phony_dim_1 y"]
+)
+def test_automatic_names_go_by_position_and_dimensions_are_not_data(names, settings):
+    netcdf("in.nc", p=(names.split(), X[:, None])), netcdf("out.nc", q=(names.split()[:3], Y))
+    data = opened(File, "in.nc", target_path="out.nc", frame="nodes", **settings)
+    assert_holds(data, X[:, None], Y[:, None], "nodes")
+
+
+def test_automatic_names_show_a_transposition():
+    netcdf("d.nc", a=(["dim_0", "dim_1", "dim_2"], X), u=(["dim_0", "dim_2", "dim_1"], Y.mT))
+    assert_holds(opened(File, "d.nc", frame="nodes"), X[:, None], Y[:, None], "nodes")
+
+
+def test_a_dimension_may_be_deleted_or_packed():
+    with h5py.File(placed("out.nc", x=4 * np.arange(8)), "a") as file:
+        file["x"].attrs["scale_factor"] = 0.25
+        del file["y"]
+    data = opened(File, placed("in.nc"), target_path="out.nc", frame="nodes")
     assert_holds(data, X[:, None], Y[:, None], "nodes")
 
 
@@ -142,6 +158,12 @@ def test_all_samples_groups_share_one_order_of_dimensions():
     groups = {f"Sample_{i}/{k}": ("xy" if i < 9 else "yx", X[i]) for i in range(10) for k in "au"}
     with pytest.raises(UserError, match=r"Sample_9 .* along x, y"):
         opened(File, netcdf("d.nc", **groups), input="*/a", target="*/u", frame="nodes")
+    shared = {key: ([f"/{name}" for name in names], a) for key, (names, a) in groups.items()}
+    with pytest.raises(UserError, match=r"Sample_9 .* along x, y"):
+        opened(File, netcdf("shared.nc", **shared), input="*/a", target="*/u", frame="nodes")
+    own = {f"Sample_{i}/{k}": ([f"x{i}", f"y{i}"], X[i]) for i in range(10) for k in "au"}
+    data = opened(File, netcdf("own.nc", **own), input="*/a", target="*/u", frame="nodes")
+    assert_holds(data, X[:, None], X[:, None], "nodes")
 
 
 def test_netcdf_dimensions_are_matched_across_groups():

@@ -199,9 +199,10 @@ def test_cures_of_different_strength_are_not_taken_for_seeds(cli):
 
 
 def test_a_repeat_of_a_seed_does_not_hide_the_evaluated_run(cli):
-    stored("a"), stored("b"), stored("c").aliasing_file.unlink()
+    _, _, last = stored("a"), stored("b"), stored("c")
+    write_rows(last.aliasing_file, [replace(r, data="other") for r in 2 * last.rows()])
     text = text_of(cli)
-    assert "not equivalent" in text
+    assert "not equivalent" in text.partition("**other")[0]
     assert "counts once" in text
     assert [row["largest_eps"] for row in rows_of("s/report/runs.csv")] == ["0.01", "0.01", ""]
 

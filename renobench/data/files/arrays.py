@@ -61,9 +61,8 @@ class ArrayFile:
 
     def variables(self) -> list[str]:
         """The arrays that are not NetCDF's dimensions."""
-        scales = (scale for array in self.arrays.values() for scale in scales_of(array))
-        dimensions = {scale.name.strip("/") for scale in scales if scale}
-        return [name for name in self.arrays if name not in dimensions]
+        members = self.hdf5 or {}
+        return [name for name in self.arrays if not getattr(members.get(name), "is_scale", False)]
 
     def unclear(self, cause: str, remedy: str) -> UserError:
         """An error that shows what the file holds."""
@@ -180,18 +179,31 @@ class _Stacked:
         self.groups, self.name = groups, name
         first = unpacked(groups[0][name])
         self.shape, self.dtype = (len(groups), *first.shape), first.dtype
-        self.scales, self.dimensions = [None, *scales_of(first)], dimensions_of(first)
+        self.scales = [None, *scales_of(first)]
+        self.names = dimensions_of(first)  # Once, because HDF5 searches the file for each.
+        self.checked: set[str] = set()
 
     def __getitem__(self, index: Any) -> np.ndarray:
         return np.stack([self._of(group)[index[1:]] for group in self.groups[index[0]]])
 
     def _of(self, group: h5py.Group) -> Array:
         array = group.get(self.name)
-        fits = array is not None and array.shape == self.shape[1:]
-        if not fits or (any(self.dimensions) and dimensions_of(array) != self.dimensions):
-            along = f" along {', '.join(self.dimensions)}" * all(self.dimensions)
+        if array is None or array.shape != self.shape[1:] or self._is_transposed(array):
+            along = f" along {', '.join(self.names)}" * all(self.names)
             raise UserError(
                 f"{group.name} in {group.file.filename} has no {self.name} of the shape "
                 f"{self.shape[1:]}{along}, as the first sample has. Mend or remove that sample."
             )
         return unpacked(array)
+
+    def _is_transposed(self, array: h5py.Dataset) -> bool:
+        """Whether a dimension of the first sample, or the group's own of its name, has moved."""
+        if not any(self.names) or len(self.names) < 2 or array.name in self.checked:
+            return False
+        scales = scales_of(array)
+        for place, (name, first) in enumerate(zip(self.names, self.scales[1:], strict=True)):
+            others = filter(None, scales[:place] + scales[place + 1 :])
+            if name and any(other in (first, array.parent.get(name)) for other in others):
+                return True
+        self.checked.add(array.name)
+        return False

@@ -1,14 +1,17 @@
 """The named dimensions of NetCDF variables, by which the axes of several arrays are matched."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from renobench.data.files.arrays import Array
 from renobench.data.files.grids import same_domain
-from renobench.data.files.netcdf import dimensions_of, scales_of
+from renobench.data.files.netcdf import dimensions_of, scales_of, unpacked
 from renobench.data.files.views import GRID_AXES, AxisName, Field
 from renobench.errors import UserError
+
+_AUTOMATIC = re.compile(r"(phony_)?dim_\d+")
 
 
 def matched(array: Array, axes: Sequence[AxisName], leads: Sequence[Field]) -> list[AxisName]:
@@ -20,18 +23,16 @@ def matched(array: Array, axes: Sequence[AxisName], leads: Sequence[Field]) -> l
     roles: dict[str, AxisName] = {}
     for lead in leads:
         known = dimensions_of(lead.array)
-        if not (_are_numbered(names) and _are_numbered(known)):
-            roles |= {name: axis for name, axis in zip(known, lead.axes, strict=False) if name}
+        # An automatic name tells only a position, unless one array has been transposed since.
+        is_transposed = known != names and sorted(known) == sorted(names)
+        for name, axis in zip(known, lead.axes, strict=False):
+            if name and (is_transposed or not _AUTOMATIC.fullmatch(name)):
+                roles[name] = axis
     free, placed = list(axes), {}
     for position, name in enumerate(names if len(names) == len(axes) else ()):
         if name in roles and roles[name] in free:
             placed[position] = free.pop(free.index(roles[name]))
     return [placed.get(position) or free.pop(0) for position in range(len(axes))]
-
-
-def _are_numbered(names: list[str]) -> bool:
-    """xarray's default names say no more than the positions do."""
-    return names == [f"dim_{position}" for position in range(len(names))]
 
 
 def require_aligned(field: Field, lead: Field, same_points: bool) -> None:
@@ -44,7 +45,7 @@ def require_aligned(field: Field, lead: Field, same_points: bool) -> None:
             raise UserError(
                 f"{name} runs from {a[0]:g} to {a[-1]:g} for {field.name} in {field.file.path}, "
                 f"but from {b[0]:g} to {b[-1]:g} for {lead.name} in {lead.file.path}. "
-                "Save both on the same coordinates."
+                "Save both on the same coordinates, or rename a dimension that is meant to differ."
             )
 
 
@@ -63,8 +64,8 @@ def _coordinates(field: Field) -> dict[AxisName, tuple[str, np.ndarray]]:
     """The name and positions of each grid axis. A dimension without positions stores zeros."""
     axes = zip(field.axes, dimensions_of(field.array), scales_of(field.array), strict=False)
     found = {
-        axis: (name, np.asarray(scale, float))
+        axis: (name, np.asarray(unpacked(scale)[:], float))
         for axis, name, scale in axes
         if axis in GRID_AXES and scale and scale.dtype.kind in "iuf" and scale.ndim == 1
     }
-    return {axis: (name, x) for axis, (name, x) in found.items() if len(x) and x[0] != x[-1]}
+    return {axis: (name, x) for axis, (name, x) in found.items() if len(x) and np.ptp(x) > 0}

@@ -55,10 +55,11 @@ class File(Reader):
             [self._input(file, name, self._leads[:1]) for name in inputs],
             [self._target(other, name, self._leads) for name in targets],
         )
-        for field in (*fields[0], *fields[1]):
-            require_aligned(field, self._leads[0], same_points=False)
-            require_aligned(field, fields[0][0], same_points=True)
-        require_order(fields[0][0], self.coordinates or [])
+        first, *others = *fields[0], *fields[1]
+        require_aligned(first, self._leads[0], same_points=False)
+        for field in others:
+            require_aligned(field, first, same_points=True)
+        require_order(first, self.coordinates or [])
         if self.frame is None:
             kinds = [kind for kind, axis in KINDS.items() if not issubclass(axis, Scattered)]
             raise file.unclear(

@@ -44,7 +44,7 @@ def dimensions_of(array: object) -> list[str]:
 
     Names come without their groups: train/ and test/ may each define their own lat and lon.
     """
-    names = [scale.name.rpartition("/")[2] if scale else "" for scale in scales_of(array)]
+    names = [((scale and scale.name) or "").rpartition("/")[2] for scale in scales_of(array)]
     return [name if names.count(name) == 1 else "" for name in names]
 
 

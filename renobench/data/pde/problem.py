@@ -94,7 +94,7 @@ class Evolution(Problem):
 
     def is_damped(self) -> bool:
         """Whether the targets that releases before 0.4 cached may be wrong, and need a new name."""
-        return self.damping() > 6
+        return self.damping() > (6 if self.decay >= 2 else 2)
 
     @abstractmethod
     def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
