@@ -45,6 +45,11 @@ class Normalised(nn.Module):
         return torch.addcmul(mean * one, y, deviation)
 
 
+def normalised_in(model: nn.Module) -> Normalised:
+    """The part of a run's model that holds its network, inside any wrapper."""
+    return next(module for module in model.modules() if isinstance(module, Normalised))
+
+
 def _one(frame: Frame, like: Tensor) -> Tensor | float:
     """The constant function 1 on `frame`."""
     if frame.is_grid:

@@ -44,10 +44,11 @@ def group_table(groups: Sequence[Group]) -> Table:
         table.notes.append("There is no test set: ε is measured on the training inputs.")
     if first.finished and (lost := first.finished[0].metrics.get("target_aliasing")):
         table.notes.append(f"{percent(lost)} of the target lies beyond the training grid.")
-    if judged := [r.own_rows[0] for g in groups for r in g.finished if r.own_rows]:
+    if records := [r for g in groups for r in g.finished if r.own_rows]:
+        judged = [record.own_rows[0] for record in records]
         table.title += f" ({', '.join(sorted({row.frame for row in judged}))} frame)"
         table.notes.append(tolerance_note(judged))
-        table.notes += _about_resolutions([r for g in groups for r in g.finished if r.own_rows])
+        table.notes += _about_resolutions(records)
     remarks = ((remark, group.label()) for group in groups for remark in _remarks(group))
     for remark, same in grouped(dict.fromkeys(remarks), lambda pair: pair[0]).items():
         labels = "; ".join(label for _, label in same[:_MAX_NAMED])

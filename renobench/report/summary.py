@@ -154,13 +154,16 @@ def varied_keys(records: Sequence[Record]) -> list[str]:
     for key in dict.fromkeys(key for record in records for key in record.settings):
         option = "" if key.endswith(".name") else f"{key.partition('.')[0]}.name"
         seen = {(r.settings.get(option), repr(r.settings.get(key))) for r in records}
-        # A label says that there is a cure, but not how strong it is.
-        strengths = {repr(r.settings[key]) for r in records if r.settings.get(key)}
-        is_other_cure = option == "cure.name" and len(strengths) > 1
+        is_other_cure = option == "cure.name" and len(_strengths(records, key)) > 1
         if is_other_cure or len(seen) > len({name for name, _ in seen}):
             keys.append(key)
     hidden = ("seed", "model.name", "data.name", "cure.name", "cure.wrap")
     return [key.removesuffix(".name") for key in keys if key not in hidden]
+
+
+def _strengths(records: Sequence[Record], key: str) -> set[str]:
+    """A label says that there is a cure, but not how strong it is."""
+    return {repr(record.settings[key]) for record in records if record.settings.get(key)}
 
 
 def groups_of(records: Sequence[Record]) -> list[Group]:

@@ -10,14 +10,14 @@ from renobench import storage
 from renobench.data.source import Dataset
 from renobench.errors import UserError
 from renobench.measures import mean_error, measure
-from renobench.models.normalised import Normalised
+from renobench.models.normalised import normalised_in
 from renobench.models.watching import is_ours
 from renobench.runs import Run
 from renobench.terminal import say, shown_path
 
 
 def may_be_edited(model: nn.Module) -> bool:
-    return not is_ours(type(next(m for m in model.modules() if isinstance(m, Normalised)).network))
+    return not is_ours(type(normalised_in(model).network))
 
 
 def require_same_error(model: nn.Module, dataset: Dataset, run: Run) -> None:

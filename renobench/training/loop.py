@@ -13,7 +13,7 @@ from renobench.data.source import Dataset, Layout
 from renobench.errors import Interrupted, UserError
 from renobench.limits import memory
 from renobench.measures import mean_error
-from renobench.models.normalised import Normalised
+from renobench.models.normalised import normalised_in
 from renobench.models.watching import is_ours
 from renobench.runs import Run
 from renobench.samples import Samples, Split, chunks
@@ -41,7 +41,7 @@ class Training:
         )
         self._reseed(_WEIGHTS, 0)
         self.model = self.recipe.model(self.layout).to(device)
-        self.normalised = next(m for m in self.model.modules() if isinstance(m, Normalised))
+        self.normalised = normalised_in(self.model)
         self.optimizer = self.recipe.optimizer(self.model)
         self.peak_lr = self.optimizer.param_groups[0]["lr"]
         self.batches = math.ceil(len(self.train) / self.recipe.trainer.batch_size)
