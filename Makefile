@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
@@ -25,13 +26,18 @@ lint: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+.venv/.python: .python-version
+	@$(PYTHON) -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2>/dev/null || { \
+		echo "renobench needs Python $(VERSION), and $(PYTHON) is missing or another version."; \
+		echo "Install it (uv python install $(VERSION), or pyenv install $(VERSION)), or name yours:"; \
+		echo "make PYTHON=/path/to/python$(VERSION)"; exit 1; } >&2
+	$(PYTHON) -m venv --clear .venv
+	touch $@
 
-.venv/.run: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.run: pyproject.toml constraints.txt .venv/.python
 	$(INSTALL) .
 	touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt .venv/.python
 	$(INSTALL) '.[$*]'
 	touch $@ .venv/.run

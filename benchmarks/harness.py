@@ -76,10 +76,10 @@ def costs(*works: Work, budget: float = 1.5, least: int = 5) -> list[Cost]:
     while len(rounds) < least or sum(map(sum, rounds)) < budget:
         rounds.append([seconds_of(work) for work in works])
     medians = map(statistics.median, zip(*rounds, strict=True))
-    return list(map(Cost, medians, peaks))
+    return list(map(Cost, medians, peaks, strict=True))
 
 
-def in_new_process(function: Callable[..., T], *arguments: object) -> T:
+def in_new_process[T](function: Callable[..., T], *arguments: object) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from renobench.frames import resample
     from renobench.training.checkpoint import load_model
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["audit", "frames", "load_model", "models", "resample", "testing", "wrap"]
 
 _HOMES = {

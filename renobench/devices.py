@@ -51,6 +51,7 @@ def provenance(device: torch.device) -> dict[str, Any]:
         "versions": {
             "renobench": renobench.__version__,
             "python": platform.python_version(),
-            **{name: version(name) for name in ("torch", "numpy", "hydra-core")},
+            "torch": str(torch.__version__),
+            **{name: version(name) for name in ("numpy", "hydra-core")},
         },
     }

@@ -42,7 +42,7 @@ class Job:
         """The resolved config. Each group's section has the chosen option as its `name`."""
         try:
             settings = dict(yaml.load(self.config_file.read_bytes(), _LOADER))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise UserError(
                 f"{self.folder} holds no run: it has no {self.config_name}. Name a run's folder."
             ) from None

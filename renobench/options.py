@@ -3,15 +3,14 @@
 import difflib
 import inspect
 import pkgutil
+from annotationlib import Format
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from renobench.errors import UserError, one_line
-
-T = TypeVar("T")
 
 Count = Annotated[int, Field(gt=0, lt=2**40)]
 Natural = Annotated[int, Field(ge=0, lt=2**63)]
@@ -25,13 +24,13 @@ _RESERVED = ("_target_", "name", "default_lr")
 _RULES = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
-def build(kind: type[T], option: Mapping[str, Any], key: str, **offers: Any) -> T:
+def build[T](kind: type[T], option: Mapping[str, Any], key: str, **offers: Any) -> T:
     """Make the object that the config section `key` describes, which must be a `kind`.
 
     `offers` are facts, such as the data's dimension, that go to a constructor that names them.
     """
     target = target_of(kind, option, key)
-    names = _parameters(target)
+    names = parameters_of(target)
     given = {name: value for name, value in option.items() if name not in _RESERVED}
     for name, value in given.items():
         if isinstance(value, Mapping) and "_target_" in value:
@@ -49,14 +48,14 @@ def build(kind: type[T], option: Mapping[str, Any], key: str, **offers: Any) -> 
         raise UserError(f"The settings of {key} were refused: {one_line(error)}") from error
 
 
-def fill(target: type[T], section: Mapping[str, Any], key: str) -> T:
+def fill[T](target: type[T], section: Mapping[str, Any], key: str) -> T:
     """Make a `target` from a config section that needs no `_target_` to say so."""
     if not isinstance(section, Mapping):
         raise UserError(f"{key}={section} is not valid: it should be a section with keys.")
     return target(**checked(target, {k: v for k, v in section.items() if k != "name"}, key))
 
 
-def target_of(kind: type[T], option: Mapping[str, Any], key: str) -> type[T]:
+def target_of[T](kind: type[T], option: Mapping[str, Any], key: str) -> type[T]:
     """The class that `_target_` names. Stored settings can call nothing but a `kind`."""
     if not isinstance(option, Mapping) or "_target_" not in option:
         raise UserError(f"{key} has no _target_. Add a line such as '_target_: my_file.MyClass'.")
@@ -77,7 +76,7 @@ def checked(
     target: type, given: Mapping[str, Any], key: str, supplied: Collection[str] = ()
 ) -> dict[str, Any]:
     """The `given` values, converted to the types that the constructor of `target` declares."""
-    parameters = _parameters(target)
+    parameters = parameters_of(target)
     prefix = f"{key}." if key else ""
     named = {n: p for n, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
@@ -95,7 +94,7 @@ def checked(
 
 def require_spatial_dim(maker: Callable[..., Any], remedy: str) -> None:
     """Refuse to offer the data's dimension to a parameter `dim` that plainly means a width."""
-    default = getattr(inspect.signature(maker).parameters.get("dim"), "default", None)
+    default = getattr(parameters_of(maker).get("dim"), "default", None)
     if isinstance(default, int) and default > 3:
         raise UserError(
             f"The model's dim={default} would be replaced by the number of grid axes. {remedy}"
@@ -123,11 +122,11 @@ def _converted(parameter: inspect.Parameter, value: Any, key: str) -> Any:
     return converted
 
 
-def _parameters(target: type) -> Mapping[str, inspect.Parameter]:
+def parameters_of(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     try:
         return inspect.signature(target, eval_str=True).parameters
     except NameError:  # An annotation that only a type checker can see stays unchecked.
-        return inspect.signature(target).parameters
+        return inspect.signature(target, annotation_format=Format.STRING).parameters
 
 
 @cache

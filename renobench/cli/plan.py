@@ -33,7 +33,7 @@ class Plan:
     @classmethod
     def of(
         cls, composer: Composer, words: Sequence[str], multirun: bool, stored: bool = False
-    ) -> "Plan":
+    ) -> Plan:
         """With `stored`, the training words describe stored runs, and so are not composed."""
         words = with_quoted_paths(words, multirun)
         # Keys inside a group may belong to an option that only some of the jobs choose.

@@ -24,7 +24,7 @@ def queued(ids: Collection[str]) -> set[str] | None:
         return set(ids) & set(
             subprocess.check_output(command, text=True, stderr=subprocess.PIPE).split()
         )
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
 
 

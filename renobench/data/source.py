@@ -59,7 +59,11 @@ class Dataset:
 
     def _enough_for(self, frame: Frame) -> list[Split]:
         known = [] if self.test is None else [*self.truths, self.test]
-        return [split for split in known if all(map(operator.ge, split.frame.shape, frame.shape))]
+        return [
+            split
+            for split in known
+            if all(map(operator.ge, split.frame.shape, frame.shape, strict=True))
+        ]
 
 
 class Source(ABC):

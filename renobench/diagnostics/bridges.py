@@ -83,7 +83,7 @@ class Bridges:
     def between(self, tensors: Sequence[Tensor], twins: Sequence[Tensor]) -> list[Bridge]:
         if len(tensors) != len(twins):
             raise Unjudgeable("the number of its tensors depends on the grid")
-        return list(map(self._bridge, tensors, twins))
+        return list(map(self._bridge, tensors, twins, strict=True))
 
     def _bridge(self, tensor: Tensor, twin: Tensor) -> Bridge:
         if tensor.ndim == twin.ndim:

@@ -117,7 +117,9 @@ def _compare(
                 raise Unjudgeable("it is not called on the other grids")
             ours, theirs = call.arguments.tensors, twin.arguments.tensors
             entries = bridges.between(ours, theirs)
-            outputs = twin.repeat(map(lambda e, a, b: e.carry(a, b), entries, ours, theirs))
+            outputs = twin.repeat(
+                map(lambda e, a, b: e.carry(a, b), entries, ours, theirs, strict=True)
+            )
             found.local[other] = _worst(bridges, call.result.tensors, outputs)
             body = Body(call, twin, bridges)
             gaps = body.gaps() if call.children else [found.local[other]]

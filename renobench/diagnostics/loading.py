@@ -1,7 +1,6 @@
 """A user's model, from a name and a file of weights."""
 
 import importlib.util
-import inspect
 import pkgutil
 import sys
 import zipfile
@@ -15,7 +14,7 @@ from torch import Tensor, nn
 
 from renobench.errors import UserError, one_line
 from renobench.models.state import load_state
-from renobench.options import require_spatial_dim
+from renobench.options import parameters_of, require_spatial_dim
 from renobench.runs import flattened
 
 _STATE_KEYS = ("state_dict.", "model")  # Where a checkpoint with several models has the main one.
@@ -37,7 +36,7 @@ def load_module(name: str, **offers: Any) -> nn.Module:
         )
         if not isinstance(made, nn.Module):
             require_spatial_dim(made, "Rename it, or name a function that makes the model.")
-            wanted = inspect.signature(made).parameters
+            wanted = parameters_of(made)
             made = made(**{key: value for key, value in offers.items() if key in wanted})
     except UserError:
         raise

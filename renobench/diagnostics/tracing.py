@@ -32,7 +32,7 @@ class Packet:
     structure: Any
 
     @classmethod
-    def of(cls, content: Any, keep: Callable[[Tensor], Tensor] = Tensor.clone) -> "Packet":
+    def of(cls, content: Any, keep: Callable[[Tensor], Tensor] = Tensor.clone) -> Packet:
         """Tensors are copied by default, because a later operation may work in place."""
         leaves, structure = pytree.tree_flatten(content)
         return cls([keep(leaf) if is_values(leaf) else leaf for leaf in leaves], structure)
@@ -52,10 +52,10 @@ class Packet:
 class Call:
     key: Key
     module: nn.Module
-    parent: "Call | None"
+    parent: Call | None
     arguments: Packet
     result: Packet = field(init=False)
-    children: list["Call"] = field(default_factory=list)
+    children: list[Call] = field(default_factory=list)
 
     def repeat(self, tensors: Iterable[Tensor]) -> list[Tensor]:
         """Make this call again with other tensors, and return those of its result."""

@@ -1,19 +1,16 @@
 """Tensors that depend on sizes alone, and so are made once and kept."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from functools import lru_cache, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
-T = TypeVar("T")
 
-
-def kept(make: Callable[..., T]) -> Callable[..., T]:
+def kept[T](make: Callable[..., T]) -> Callable[..., T]:
     """Cache what `make` returns. Its tensors are plain ones, whatever mode torch is in.
 
     One that was made under inference mode, torch.func or a tracer would break later calls.
@@ -21,7 +18,7 @@ def kept(make: Callable[..., T]) -> Callable[..., T]:
 
     @lru_cache(maxsize=512)
     def plain(*arguments: Hashable) -> T:
-        with _untraced(), torch.inference_mode(False), torch._C._DisableFuncTorch():
+        with _disable_current_modes(), torch.inference_mode(False), torch._C._DisableFuncTorch():
             return make(*arguments)
 
     @wraps(make)
@@ -31,17 +28,6 @@ def kept(make: Callable[..., T]) -> Callable[..., T]:
 
     vars(looked_up)["cache_clear"] = plain.cache_clear
     return looked_up
-
-
-@contextmanager
-def _untraced() -> Iterator[None]:
-    state, set_state = torch._C._get_tracing_state(), vars(torch._C)["_set_tracing_state"]
-    set_state(None)
-    try:
-        with _disable_current_modes():
-            yield
-    finally:
-        set_state(state)
 
 
 def constant(like: Tensor, make: Callable[..., np.ndarray], *arguments: Hashable) -> Tensor:

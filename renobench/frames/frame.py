@@ -28,16 +28,16 @@ class Frame:
     axes: tuple[Axis, ...]
 
     @classmethod
-    def of(cls, kind: str | Sequence[str], shape: Sequence[int]) -> "Frame":
+    def of(cls, kind: str | Sequence[str], shape: Sequence[int]) -> Frame:
         """A frame by name: one `kind` for all axes, or one for each."""
-        return cls(tuple(map(make_axis, _per_axis(kind, len(shape)), shape)))
+        return cls(tuple(map(make_axis, _per_axis(kind, len(shape)), shape, strict=True)))
 
     @classmethod
-    def band(cls, bandlimits: Iterable[int]) -> "Frame":
+    def band(cls, bandlimits: Iterable[int]) -> Frame:
         """The least periodic grid that holds these wavenumbers: 2K + 1 points on each axis."""
         return cls.of("periodic", [2 * k + 1 for k in bandlimits])
 
-    def resized(self, shape: Sequence[int], kind: str | Sequence[str] | None = None) -> "Frame":
+    def resized(self, shape: Sequence[int], kind: str | Sequence[str] | None = None) -> Frame:
         """This frame with another shape and, if given, of another kind."""
         if len(shape) != self.dim:
             raise UserError(f"The grid {tuple(shape)} does not have the frame's {self.dim} axes.")
@@ -49,7 +49,7 @@ class Frame:
             )
         )
 
-    def at(self, resolution: int, kind: str | Sequence[str] | None = None) -> "Frame":
+    def at(self, resolution: int, kind: str | Sequence[str] | None = None) -> Frame:
         """This frame with `resolution` values on its first axis, and the others in proportion."""
         return self.resized(self.shape_at(resolution), kind)
 
@@ -63,7 +63,7 @@ class Frame:
             return [size + gain for size in self.shape]
         return [max(round(size * scale), size + 1 if gain > 0 else 1) for size in self.shape]
 
-    def spectral(self, bandlimit: int | None = None) -> "Frame":
+    def spectral(self, bandlimit: int | None = None) -> Frame:
         """The basis coefficients that this frame reaches, up to the wavenumber `bandlimit`."""
         return Frame(
             tuple(
@@ -139,17 +139,17 @@ class Frame:
         held = self.synthesis(self.pseudo_inverse(function))
         if held.spaces != function.spaces:  # No finite basis holds the difference.
             return (function.norm() ** 2 - held.norm() ** 2).clamp(min=0).sqrt()
-        both = map(max, function.coefficients.shape[2:], held.coefficients.shape[2:])
-        common = Frame(tuple(map(Coefficients, both, self.spaces)))
+        both = map(max, function.coefficients.shape[2:], held.coefficients.shape[2:], strict=True)
+        common = Frame(tuple(map(Coefficients, both, self.spaces, strict=True)))
         difference = common.pseudo_inverse(function) - common.pseudo_inverse(held)
         return Function(self.spaces, difference).norm()
 
-    def spans(self, other: "Frame") -> bool:
+    def spans(self, other: Frame) -> bool:
         """Whether this frame holds every function of `other`, stably (condition 3.2)."""
         return self == other or (
             self.spaces == other.spaces
             and math.prod(axis.condition for axis in self.axes) <= MAX_CONDITION
-            and all(map(_holds, self.axes, other.axes))
+            and all(map(_holds, self.axes, other.axes, strict=True))
         )
 
     def check(self, values: Tensor) -> None:
@@ -165,7 +165,7 @@ class Frame:
         ]
 
     @classmethod
-    def from_plain(cls, axes: Iterable[dict[str, Any]]) -> "Frame":
+    def from_plain(cls, axes: Iterable[dict[str, Any]]) -> Frame:
         readers: dict[str, Callable[[Any], Any]] = {"basis": Space, "positions": tuple}
         return cls(
             tuple(

@@ -20,7 +20,6 @@ def is_transformed() -> bool:
     """Whether forward derivatives, torch.func, a tracer or a dispatch mode are at work."""
     return (
         torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
         or forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
         or torch._C._len_torch_dispatch_stack() > 0

@@ -70,7 +70,7 @@ class Scattered(_LeastSquares):
     kind = "scattered"
 
     @classmethod
-    def like(cls, axis: Axis, size: int) -> "Scattered":
+    def like(cls, axis: Axis, size: int) -> Scattered:
         """Random points for the functions of `axis`, the same in every call with one `size`."""
         positions = np.sort(cls._drawn(np.random.default_rng(size).random(size)))
         return cls(size, tuple(positions.tolist()), axis.space, min(axis.modes, size))
@@ -111,7 +111,7 @@ class Uneven(Scattered):
     kind = "uneven"
 
     @classmethod
-    def at(cls, positions: np.ndarray, space: Space) -> "Uneven":
+    def at(cls, positions: np.ndarray, space: Space) -> Uneven:
         size = len(positions)
         bandlimit = (size - 1) // 2 if space is Space.FOURIER else size - 1
         while True:
@@ -121,7 +121,7 @@ class Uneven(Scattered):
             bandlimit = int(0.9 * bandlimit)
 
     @classmethod
-    def like(cls, axis: Axis, size: int) -> "Uneven":
+    def like(cls, axis: Axis, size: int) -> Uneven:
         """`size` points that are spread as those of `axis` are."""
         old, new = ((np.arange(n) + 0.5) / n for n in (axis.size, size))
         points = old if isinstance(axis, Coefficients) else axis.points()

@@ -54,7 +54,7 @@ class FourierNetwork(Model, ABC):
         self.max_wavenumber = [max_wavenumber] * dim
         for limiting in filter(None, [frame, self.band]):
             held = ((size - 1) // 2 for size in limiting.shape)
-            self.max_wavenumber = list(map(min, self.max_wavenumber, held))
+            self.max_wavenumber = list(map(min, self.max_wavenumber, held, strict=True))
         periods = [1.0 if space is Space.FOURIER else 1 + padding for space in self.frame.spaces]
 
         def within_band(module: nn.Module) -> nn.Module:

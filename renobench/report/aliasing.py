@@ -6,7 +6,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,14 +16,12 @@ from renobench.report.tables import Table, percent, scientific
 from renobench.results import Row, Verdict, verdict
 from renobench.runs import Run
 
-K = TypeVar("K")
-V = TypeVar("V")
 Curves = Mapping[str, Sequence[Row]]  # Rows by label. Several runs under one label are averaged.
 
 _MAX_PANEL_ROWS = 6
 
 
-def grouped(items: Iterable[V], key: Callable[[V], K]) -> dict[K, list[V]]:
+def grouped[V, K](items: Iterable[V], key: Callable[[V], K]) -> dict[K, list[V]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -39,7 +39,7 @@ class Record:
         return [row for row in self.rows if row not in own]
 
     @classmethod
-    def read(cls, run: Run, tolerance: float | None = None) -> "Record":
+    def read(cls, run: Run, tolerance: float | None = None) -> Record:
         record = cls(run, "failed")
         try:
             record.settings = training_settings(run.settings)

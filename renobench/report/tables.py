@@ -45,7 +45,7 @@ class Table:
     title: str = ""
     notes: list[str] = field(default_factory=list)
 
-    def without(self, *names: str) -> "Table":
+    def without(self, *names: str) -> Table:
         kept = [i for i, name in enumerate(self.columns) if name not in names]
         columns, *rows = ([row[i] for i in kept] for row in [self.columns, *self.rows])
         return replace(self, columns=columns, rows=rows)

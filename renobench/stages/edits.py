@@ -39,7 +39,11 @@ def retire_other_rows(model: nn.Module, dataset: Dataset, run: Run) -> None:
     now, rows = _probe(model, dataset), run.aliasing_file
     with run.rows_lock():
         before = storage.read_json(run.probe_file, "eps")["eps"] if run.probe_file.exists() else now
-        if rows.exists() and any(map(_differ, now, before)) and now == _probe(model, dataset):
+        if (
+            rows.exists()
+            and any(map(_differ, now, before, strict=True))
+            and now == _probe(model, dataset)
+        ):
             aside = rows.rename(rows.with_stem(f"aliasing_until_{datetime.now():%F_%H-%M-%S}"))
             say(f"The model has changed on other grids. Its earlier rows: {shown_path(aside)}")
         storage.write_json(run.probe_file, {"eps": now})

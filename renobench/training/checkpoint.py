@@ -53,7 +53,7 @@ class Checkpoint:
         return buffer.getvalue()
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path) -> Checkpoint:
         if not path.exists():
             raise UserError(f"{path.parent} has no checkpoint. Name the folder of a trained run.")
         try:
@@ -65,7 +65,7 @@ class Checkpoint:
             frame = Frame.from_plain(content["layout"].pop("frame"))
             layout, progress = Layout(frame, **content["layout"]), Progress(**content["progress"])
             return cls(**content | {"layout": layout, "progress": progress})
-        except (UserError, PermissionError):
+        except UserError, PermissionError:
             raise
         except Exception as error:  # The unpickler raises whatever the damage leads it to.
             raise UserError(

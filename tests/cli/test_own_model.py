@@ -8,9 +8,18 @@ import pytest
 from helpers import json_of, rows_of, weights_of
 
 CLASSES = """
+from typing import TYPE_CHECKING
+
 import numpy as np
 from torch import nn
 from renobench.models import FNO
+
+if TYPE_CHECKING:
+    from renobench.frames import Frame
+
+class Annotated(nn.Conv1d):
+    def __init__(self, in_channels: int, frame: Frame | None = None) -> None:
+        super().__init__(in_channels, 2, 1)
 
 class Ours(FNO):
     pass
@@ -90,6 +99,11 @@ def train(cli):
 )
 def test_a_class_that_does_not_fit_is_refused_with_the_cause(train, name, message):
     assert message in " ".join(train(name, code=2).split())
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports(train, cli):
+    assert " equivalent" in train("Annotated")
+    assert "Equivalent" in cli(f"audit module=own.py:Annotated {DATA}")
 
 
 def test_a_dim_that_means_a_width_may_be_set_and_is_never_replaced(train, cli):

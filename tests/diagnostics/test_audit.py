@@ -104,7 +104,6 @@ def test_a_planted_fault_is_named_and_explained(fault, depth):
         ),
         lambda: nn.Sequential(Code(lambda x: x * x.shape[-1]), Code(lambda x: x / x.shape[-1])),
         lambda: Code(lambda x: x + 1e6),
-        lambda: torch.jit.trace(nn.Sequential(mix()), inputs()),
     ],
 )
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

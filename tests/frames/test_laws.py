@@ -30,7 +30,7 @@ def function_beyond(frame):
 
 
 def inner(f, g):
-    common = tuple(map(slice, map(min, f.coefficients.shape, g.coefficients.shape)))
+    common = tuple(map(slice, map(min, f.coefficients.shape, g.coefficients.shape, strict=True)))
     return (f.coefficients[common] * g.coefficients[common]).sum()
 
 

@@ -236,13 +236,12 @@ def test_hooks_on_the_parts_of_a_layer_are_obeyed_and_its_output_may_be_overwrit
     close(layer(v), layer.spectral(v))
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
 @either_model
 def test_a_model_can_be_exported_and_traced_and_takes_an_empty_batch(kind):
     model, x = shaken(kind(depth=1)), torch.randn(9, 1, 61, 61)
     modes.mode_transform.cache_clear()
-    traced = torch.jit.trace(model, x), torch.no_grad()(make_fx(model))(x)
-    for graph in (torch.export.export(model, (x,)).module(), *traced):
+    traced = torch.no_grad()(make_fx(model))(x)
+    for graph in (torch.export.export(model, (x,)).module(), traced):
         close(graph(x.flip(-1)), model(x.flip(-1)), 1e-5)
     assert model(x[:0]).shape == (0, 1, 61, 61)
 

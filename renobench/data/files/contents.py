@@ -33,7 +33,7 @@ class Contents:
         modes = f", whose uneven points hold {' and '.join(held)} modes" * bool(held)
         return f"{self.file.path.name}: {inputs} → {targets} on the frame {self.frame}{modes}"
 
-    def located(self, file: ArrayFile, names: Sequence[str], keep_kind: bool) -> "Contents":
+    def located(self, file: ArrayFile, names: Sequence[str], keep_kind: bool) -> Contents:
         """These contents with the frame that the coordinate arrays `names` show."""
         coordinates = [self._line(file, name, axis) for axis, name in enumerate(names)]
         if tuple(map(len, coordinates)) != self.frame.shape:
@@ -80,7 +80,7 @@ def require_alike(first: Contents, other: Contents, frame: Frame) -> None:
     if not found:
         if other.frame.shape != first.frame.at(other.frame.resolution).shape:
             found.append(f"its grid {other.frame} is not in proportion to {first.frame}")
-        if not all(map(same_domain, first.coordinates, other.coordinates)):
+        if not all(map(same_domain, first.coordinates, other.coordinates, strict=True)):
             found.append("its coordinates cover another domain")
     if found:
         raise UserError(

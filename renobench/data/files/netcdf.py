@@ -13,7 +13,7 @@ _DEFAULT_FILLS = {"i2": 1 - 2**15, "i4": 1 - 2**31, "i8": 2 - 2**63, "f4": 15 * 
 _DEFAULT_FILLS |= {"u2": 2**16 - 1, "u4": 2**32 - 1, "u8": 2**64 - 2, "f8": 15 * 2.0**119}
 
 
-def unpacked(dataset: h5py.Dataset) -> "h5py.Dataset | _Unpacked":
+def unpacked(dataset: h5py.Dataset) -> h5py.Dataset | _Unpacked:
     """The `dataset` itself, unless its numbers need interpreting."""
     names = {*dataset.attrs}
     is_netcdf = "DIMENSION_LIST" in names and "_NCProperties" in dataset.file.attrs

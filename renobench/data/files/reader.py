@@ -71,7 +71,9 @@ class Reader(Source):
         (train, *tests), frame = self._views, self._training_frame
         tests.sort(key=lambda pair: pair[0].native.shape)
         usable = (
-            test for test in tests if all(map(operator.ge, test[0].native.shape, frame.shape))
+            test
+            for test in tests
+            if all(map(operator.ge, test[0].native.shape, frame.shape, strict=True))
         )
         if (test := next(usable, None)) is None:
             raise UserError(
@@ -136,7 +138,7 @@ class Reader(Source):
                 f"{total} samples cannot give {n_train} for training and {held_back} for tests",
                 "Lower data.n_train or data.n_test, or check which axis counts the samples.",
             )
-        return [*map(_views_of, [train, *tests], [range(n_train), *ranges])]
+        return [*map(_views_of, [train, *tests], [range(n_train), *ranges], strict=True)]
 
     @cached_property
     def _training_frame(self) -> Frame:
