@@ -14,9 +14,9 @@ import torch
 
 from benchmarks.data import write_files
 from benchmarks.harness import DEVICE, Cost, Line, command_cost, costs, process_cost
-from renobench.devices import tune_process
-from renobench.runs import Run
-from renobench.stages.generate import open_data
+from renobench.experiment.generate import open_data
+from renobench.runs.folder import Run
+from renobench.support.devices import tune_process
 from renobench.training import loop
 
 PEER = Path(__file__).with_name("peer.py")

@@ -18,13 +18,13 @@ from renobench import resample
 from renobench.cli.usage import CONF
 from renobench.data.pde.spectral import SpectralGrid
 from renobench.data.source import Source
-from renobench.options import build
+from renobench.support.options import Option
 
 OPTIONS = {path.stem: yaml.safe_load(path.read_text()) for path in (CONF / "data").glob("*.yaml")}
 
 
 def source(name: str, **changes: Any) -> Any:
-    return build(Source, OPTIONS[name] | changes, "data")
+    return Option.of("data", name, **changes).build(Source)
 
 
 def generators(folder: Path) -> Iterator[Line]:

@@ -15,7 +15,7 @@ from benchmarks.harness import DEVICE, Line, command_cost, costs
 from benchmarks.peer import relative_error, twin
 from renobench import audit
 from renobench.frames import Frame
-from renobench.measures import EXTRAS, measure
+from renobench.measures.evaluation import EXTRAS, measure
 from renobench.models import FNO
 
 TRAINING = Frame.of("periodic", (61, 61))

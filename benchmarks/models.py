@@ -5,7 +5,6 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,9 +14,11 @@ from renobench import models
 from renobench.frames import Frame
 from renobench.frames.modes import ByProducts, mode_count, mode_transform
 from renobench.frames.products import multiply
-from renobench.training.losses import RelativeLp
-from renobench.training.objective import Cure, backpropagate
-from renobench.training.optimizers import Adam
+from renobench.measures.batch import Batch
+from renobench.measures.samples import Split
+from renobench.training.losses import Lp
+from renobench.training.objective import Objective
+from renobench.training.settings import Cure
 
 WIDTH, DEPTH = 32, 4
 # The grid, the batch and the largest wavenumber.
@@ -51,11 +52,12 @@ LARGEST = [((512, 512), 1, 12), ((64, 64, 64), 1, 8)]
 
 def our_step(model: nn.Module, x: Tensor) -> Work:
     """Forward, backward and Adam, as `renobench train` does them."""
-    optimizer, frame = Adam(model.to(DEVICE).parameters(), 1e-4), Frame.of("periodic", x.shape[2:])
-    random, scale = np.random.default_rng(0), getattr(model, "piece_scale", None)
+    optimizer = torch.optim.Adam(model.to(DEVICE).parameters(), 1e-4, fused=True)
+    frame = Frame.of("periodic", x.shape[2:])
+    objective = Objective.on(Split(x, x, frame), Lp(2), Cure())
 
     def step() -> None:
-        backpropagate(model, (x, x), frame, RelativeLp(), Cure(), random, scale)
+        objective.backpropagate(model, Batch(x, frame, x), frame)
         optimizer.step()
         model.zero_grad()
 

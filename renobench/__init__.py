@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from renobench import frames, models, testing
-    from renobench.aliasing import wrap
     from renobench.diagnostics.audit import audit
     from renobench.frames import resample
+    from renobench.measures.wrapper import wrap
     from renobench.training.checkpoint import load_model
 
 __version__ = "0.5.0"
@@ -17,7 +17,7 @@ _HOMES = {
     "audit": "renobench.diagnostics.audit",
     "load_model": "renobench.training.checkpoint",
     "resample": "renobench.frames",
-    "wrap": "renobench.aliasing",
+    "wrap": "renobench.measures.wrapper",
 }
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from renobench.diagnostics.audit import audit
-from renobench.errors import UserError
-from renobench.results import TOLERANCE
+from renobench.measures.results import TOLERANCE
+from renobench.support.errors import UserError
 
 
 def assert_representation_equivalent(

@@ -1,1 +1,1 @@
-_target_: renobench.training.losses.RelativeH1
+_target_: renobench.training.losses.H1

@@ -1,2 +1,2 @@
-_target_: renobench.training.losses.RelativeLp
+_target_: renobench.training.losses.Lp
 p: 2

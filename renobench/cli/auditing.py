@@ -5,14 +5,14 @@ from functools import partial
 from renobench.cli.overrides import key_of
 from renobench.cli.plan import Plan
 from renobench.cli.selection import finished_runs
-from renobench.devices import choose_device, tune_process
-from renobench.errors import FAILED, NOT_EQUIVALENT, UserError
-from renobench.jobs import Settings
-from renobench.stages.audit import audit_model, open_module, store_audit
-from renobench.stages.evaluate import open_run
-from renobench.terminal import console, say, shown_path
-from renobench.training.objective import Cure
+from renobench.experiment.audit import audit_model, open_module, store_audit
+from renobench.experiment.evaluate import open_run
+from renobench.runs.job import Settings
+from renobench.support.devices import choose_device, tune_process
+from renobench.support.errors import FAILED, NOT_EQUIVALENT, UserError
+from renobench.support.terminal import console, say, shown_path
 from renobench.training.recipe import Recipe
+from renobench.training.settings import Cure
 
 
 def audit_command(plan: Plan) -> int:

@@ -7,9 +7,9 @@ from renobench.cli.compose import Composer
 from renobench.cli.overrides import key_of, mismatches, require_known_keys
 from renobench.cli.plan import Plan, name_of
 from renobench.cli.usage import COMMANDS
-from renobench.errors import UserError
-from renobench.runs import find_runs
-from renobench.terminal import say, shown_path
+from renobench.runs.folder import find_runs
+from renobench.support.errors import UserError
+from renobench.support.terminal import say, shown_path
 
 # The keys that only some commands take. Any other would silently ignore them.
 _TAKERS = {
@@ -49,8 +49,8 @@ def dispatch(command: str, composer: Composer, words: Sequence[str], multirun: b
 
 
 def _generate(plan: Plan) -> int:
-    from renobench.devices import tune_process
-    from renobench.stages.generate import generate
+    from renobench.experiment.generate import generate
+    from renobench.support.devices import tune_process
 
     tune_process()
     jobs = [plan.composer.settings(words) for words in plan.jobs()]

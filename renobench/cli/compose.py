@@ -22,10 +22,10 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from renobench.cli.overrides import key_of, parsed, with_absolute_path
 from renobench.cli.usage import CONF, GROUPS
-from renobench.errors import UserError
-from renobench.jobs import Settings
-from renobench.options import Natural, Positive, checked, fill, suggestion
-from renobench.runs import flattened
+from renobench.runs.folder import flattened
+from renobench.runs.job import Settings
+from renobench.support.errors import UserError
+from renobench.support.schema import Natural, Positive, checked, fill, suggestion
 
 Section = dict[str, Any]
 

@@ -4,15 +4,15 @@ from renobench.cli.launch import launch, require_device
 from renobench.cli.plan import Plan
 from renobench.cli.selection import finished_runs
 from renobench.cli.slurm import require_none_queued
-from renobench.errors import FAILED, UserError
+from renobench.experiment.evaluate import evaluation_of, is_current
 from renobench.frames import Frame
-from renobench.jobs import Job, Settings
 from renobench.report.aliasing import verdict_tables, write_figure
-from renobench.results import latest, read_rows, write_rows
-from renobench.runs import Run
-from renobench.stages.evaluate import evaluation_of, is_current
-from renobench.storage import require_own
-from renobench.terminal import say, shown_path
+from renobench.runs.folder import Run
+from renobench.runs.job import Job, Settings
+from renobench.runs.rows import latest, read_rows, write_rows
+from renobench.support.errors import FAILED, UserError
+from renobench.support.storage import require_own
+from renobench.support.terminal import say, shown_path
 
 
 def eval_resolution(plan: Plan) -> int:

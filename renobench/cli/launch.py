@@ -22,14 +22,14 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from renobench import signals
 from renobench.cli import slurm, worker
 from renobench.cli.plan import Plan
-from renobench.devices import choose_device, require_known
-from renobench.errors import Interrupted, UserError
-from renobench.jobs import Job
-from renobench.limits import cores
-from renobench.terminal import Advance, progress, say, shown_path
+from renobench.runs.job import Job
+from renobench.support import signals
+from renobench.support.devices import choose_device, require_known
+from renobench.support.errors import Interrupted, UserError
+from renobench.support.limits import cores
+from renobench.support.terminal import Advance, progress, say, shown_path
 
 _BARE = [
     "hydra.sweep.dir=.",
@@ -74,7 +74,7 @@ def launch(plan: Plan, jobs: Sequence[Job], folder: Path, sweep_size: int) -> No
 
 
 def _one_by_one(plan: Plan, jobs: Sequence[Job]) -> None:
-    from renobench.stages.execute import execute
+    from renobench.experiment.execute import execute
 
     for number, job in enumerate(jobs, start=1):
         if plan.is_sweep:

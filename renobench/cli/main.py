@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import renobench
 from renobench.cli.usage import COMMANDS, usage
-from renobench.errors import FAILED, Interrupted, UserError, one_line
+from renobench.support.errors import FAILED, Interrupted, UserError, one_line
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,7 +41,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
     # Imported only now, so that help needs neither Hydra nor torch.
     from renobench.cli.compose import Composer
-    from renobench.options import suggestion
+    from renobench.support.schema import suggestion
 
     composer = Composer(arguments.config_dir, arguments.config_name)
     if arguments.shell_completion:
@@ -81,6 +81,6 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _complain(message: str) -> None:
-    from renobench.terminal import printable
+    from renobench.support.terminal import printable
 
     print(printable(message), file=sys.stderr)

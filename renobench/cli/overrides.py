@@ -11,10 +11,10 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from renobench.cli.usage import GROUPS
-from renobench.errors import UserError
-from renobench.jobs import Settings
-from renobench.options import suggestion
-from renobench.runs import FREE_KEYS, PATH_KEYS, TRAINING_KEYS, as_read, flattened
+from renobench.runs.folder import FREE_KEYS, PATH_KEYS, TRAINING_KEYS, as_read, flattened
+from renobench.runs.job import Settings
+from renobench.support.errors import UserError
+from renobench.support.schema import suggestion
 
 MAX_JOBS = 10_000
 _FILE_KEY = re.compile(rf"runs|resume|weights|paths\.\w+|(data|eval)\.({'|'.join(PATH_KEYS)})")

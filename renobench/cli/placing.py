@@ -5,11 +5,11 @@ from pathlib import Path
 
 from renobench.cli.plan import Plan, job_names
 from renobench.data.source import Source, require_unchanged
-from renobench.errors import UserError
-from renobench.jobs import Settings
-from renobench.options import build
-from renobench.runs import Run, differences, find_runs, training_settings
-from renobench.stages.evaluate import evaluation_of, is_current
+from renobench.experiment.evaluate import evaluation_of, is_current
+from renobench.runs.folder import Run, differences, find_runs, training_settings
+from renobench.runs.job import Settings
+from renobench.support.errors import UserError
+from renobench.support.options import Option
 
 
 def new_run(plan: Plan, settings: Settings) -> Run:
@@ -72,7 +72,7 @@ def is_due(run: Run, settings: Settings) -> bool:
     if not (run.status()["state"] == "finished" and run.is_trained()):
         return True
     data, cache = settings["data"], Path(settings["paths"]["data"])
-    if identity := build(Source, data, "data").identity_now(cache):
+    if identity := Option.parse("data", data).build(Source).identity_now(cache):
         require_unchanged(data.get("path", data["name"]), identity, run.metrics()["data"])
     if settings["command"] != "run":
         return False

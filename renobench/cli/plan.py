@@ -16,11 +16,11 @@ from omegaconf import DictConfig, OmegaConf
 from renobench.cli.compose import Composer, Experiment
 from renobench.cli.overrides import expanded, is_training_word, key_of, with_quoted_paths
 from renobench.cli.usage import GROUPS
-from renobench.errors import UserError
-from renobench.jobs import Settings
-from renobench.options import fill
-from renobench.runs import TRAINING_KEYS
-from renobench.storage import make_folder
+from renobench.runs.folder import TRAINING_KEYS
+from renobench.runs.job import Settings
+from renobench.support.errors import UserError
+from renobench.support.schema import fill
+from renobench.support.storage import make_folder
 
 
 @dataclass(frozen=True)

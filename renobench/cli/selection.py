@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from renobench.cli.overrides import mismatches, require_known_keys
-from renobench.errors import UserError, one_line
-from renobench.jobs import Settings
-from renobench.runs import Run, find_runs, label_of
-from renobench.terminal import say, shown_path
+from renobench.runs.folder import Run, find_runs, label_of
+from renobench.runs.job import Settings
+from renobench.support.errors import UserError, one_line
+from renobench.support.terminal import say, shown_path
 
 
 def finished_runs(settings: Settings, narrowing: Sequence[str]) -> list[Run]:

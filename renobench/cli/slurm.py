@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Collection
 from pathlib import Path
 
-from renobench.errors import UserError
+from renobench.support.errors import UserError
 
 
 def log_folder(sweep: Path) -> Path:

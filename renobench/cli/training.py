@@ -12,14 +12,14 @@ from renobench.cli.placing import is_due, new_run, sweep_runs
 from renobench.cli.plan import Plan
 from renobench.cli.slurm import require_none_queued
 from renobench.data.source import Source
-from renobench.errors import FAILED, Interrupted, UserError
-from renobench.jobs import Settings
-from renobench.options import build
+from renobench.experiment.evaluate import evaluation_of
 from renobench.report.aliasing import verdict_tables
 from renobench.report.sweep import require_report_folder, write_report
-from renobench.runs import TRAINING_KEYS, Run, find_runs, flattened
-from renobench.stages.evaluate import evaluation_of
-from renobench.terminal import say, shown_path
+from renobench.runs.folder import TRAINING_KEYS, Run, find_runs, flattened
+from renobench.runs.job import Settings
+from renobench.support.errors import FAILED, Interrupted, UserError
+from renobench.support.options import Option
+from renobench.support.terminal import say, shown_path
 from renobench.training.recipe import Recipe
 
 _STORED_KEYS = ("device", "paths", "tolerance", *TRAINING_KEYS, "eval", "experiment")
@@ -110,7 +110,7 @@ def _check(plan: Plan, jobs: list[Settings]) -> None:
         evaluation = evaluation_of(settings)
         if settings["command"] == "run":
             evaluation.frames(layout.frame)
-            build(Source, evaluation.data(settings["data"]), "data").layout()
+            Option.parse("data", evaluation.data(settings["data"])).build(Source).layout()
 
 
 def _place(

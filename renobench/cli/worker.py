@@ -12,15 +12,15 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from renobench.errors import Interrupted
-from renobench.jobs import is_held
-from renobench.limits import cores
-from renobench.runs import job_at
+from renobench.runs.folder import job_at
+from renobench.runs.job import is_held
+from renobench.support.errors import Interrupted
+from renobench.support.limits import cores
 
 
 def in_this_process(folder: Path, import_paths: Sequence[str]) -> None:
     """Carry out a job, with all output in its log."""
-    from renobench.stages.execute import execute
+    from renobench.experiment.execute import execute
 
     sys.path.extend(import_paths)
     job = job_at(folder)

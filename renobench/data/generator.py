@@ -15,14 +15,15 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
-from renobench import storage
 from renobench.data.source import Dataset, Layout, Source, identity_of
-from renobench.errors import UserError, one_line
 from renobench.frames import Frame, change_frame
-from renobench.limits import require_disk, require_memory
-from renobench.options import Count, Dimension, Natural
-from renobench.samples import Split, chunks
-from renobench.terminal import progress
+from renobench.kernels.chunks import chunks
+from renobench.measures.samples import Split
+from renobench.support import storage
+from renobench.support.errors import UserError, one_line
+from renobench.support.limits import require_disk, require_memory
+from renobench.support.schema import Count, Dimension, Natural
+from renobench.support.terminal import progress
 
 _ARRAYS = ("input", "target")
 _WORKING_BYTES_PER_VALUE = 200  # float64 fields, their spectra, and room to dealias

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
-from renobench.errors import UserError
 from renobench.frames import Frame
-from renobench.samples import Split
+from renobench.measures.samples import Split
+from renobench.support.errors import UserError
 
 
 @dataclass(frozen=True)

@@ -13,27 +13,24 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from renobench.aliasing import (
-    ChannelsLast,
-    aliasing_error,
-    frame_for,
-    is_wrapped,
-    norms,
-    relative,
-    run_on,
-)
 from renobench.diagnostics.findings import Audit
 from renobench.diagnostics.layers import audit_layers
 from renobench.diagnostics.tracing import preserved
-from renobench.errors import UserError, one_line
 from renobench.frames import Frame, change_frame
 from renobench.frames.given import as_tensor, whole_numbers
 from renobench.frames.spectrum import shell_spectrum
-from renobench.limits import require_grid_room
-from renobench.measures import measure
-from renobench.precision import evaluating, in_float64, levels, placed
-from renobench.results import TOLERANCE, Verdict, verdict
-from renobench.samples import chunks
+from renobench.kernels.chunks import chunks
+from renobench.measures.aliasing import aliasing_error
+from renobench.measures.batch import Batch, run_on
+from renobench.measures.evaluation import measure
+from renobench.measures.norms import norms, relative
+from renobench.measures.precision import evaluating, placed
+from renobench.measures.resolutions import audit_resolutions
+from renobench.measures.results import TOLERANCE, Verdict, verdict
+from renobench.measures.round_off import in_float64, levels
+from renobench.measures.wrapper import ChannelsLast, frame_for, is_wrapped
+from renobench.support.errors import UserError, one_line
+from renobench.support.limits import require_grid_room
 
 _LAYER_SAMPLES = 2
 
@@ -83,11 +80,17 @@ def audit(
         judged = [f for f, m in ran.items() if m.is_judged]
         hardest = max(judged, key=lambda f: ran[f].eps_l2 or 0, default=base)
         values = _largest(
-            samples, hardest, lambda c: norms(aliasing_error(runner, c, base, hardest).error), model
+            samples,
+            hardest,
+            lambda c: norms(aliasing_error(runner, Batch(c, base), hardest).error),
+            model,
         )
         values = change_frame(values, base, base)
-        double, output = in_float64(runner, values, base), run_on(runner, values.clone(), base)
-        sizes = levels(runner, double, values, output, base)
+        double, output = (
+            in_float64(runner, Batch(values, base)),
+            run_on(runner, Batch(values, base)),
+        )
+        sizes = levels(runner, double, Batch(values, base), output)
         if double is not None and not sizes.resolve(tolerance):
             runner, values = double, values.double()
         traced = runner.model if channels_last else runner
@@ -144,7 +147,7 @@ def _standard(given: Any, channels_last: bool) -> Tensor:
 def _frames(base: Frame, resolutions: Sequence[int] | None) -> list[Frame]:
     n = base.resolution
     if resolutions is None:
-        resolutions = [max(n // 2, 2), n, n + 1, n + 2, 3 * n // 2, 2 * n, 2 * n + 1]
+        resolutions = audit_resolutions(n)
     sizes = sorted(set(whole_numbers(resolutions, "resolutions")))
     require_grid_room(base.shape_at(sizes[-1]), 256, "Lower the resolutions.")
     return list(map(base.at, sizes))
@@ -153,7 +156,7 @@ def _frames(base: Frame, resolutions: Sequence[int] | None) -> list[Frame]:
 def _obstacle(model: nn.Module, values: Tensor, frame: Frame) -> str | None:
     """Why ε would say nothing about this model, if that is so."""
     try:
-        output, *repeats = (run_on(model, values.clone(), frame) for _ in range(3))
+        output, *repeats = (run_on(model, Batch(values, frame)) for _ in range(3))
     except Exception as error:
         raise UserError(
             f"The model fails on the inputs themselves, of shape {tuple(values.shape)}: "
@@ -182,5 +185,5 @@ def _obstacle(model: nn.Module, values: Tensor, frame: Frame) -> str | None:
 
 
 def _output_spectrum(model: nn.Module, values: Tensor, frame: Frame, other: Frame) -> list[float]:
-    output = run_on(model, change_frame(values, frame, other).clone(), other)
+    output = run_on(model, Batch(values, frame).on(other))
     return shell_spectrum(output, other.resized(output.shape[2:])).tolist()

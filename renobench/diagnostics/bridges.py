@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from renobench.aliasing import discrepancy, relative
 from renobench.frames import Frame, change_frame
-from renobench.precision import varying
+from renobench.measures.aliasing import discrepancy
+from renobench.measures.norms import relative, varying
 
 Shape = tuple[int, ...]
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from renobench.diagnostics.findings import Audit
-from renobench.report.style import COLOURS, MAX_CURVES, literal, log_axis, panels, save, styled
+from renobench.support.figures import COLOURS, MAX_CURVES, literal, log_axis, panels, save, styled
 
 _MAX_BARS = 50
 

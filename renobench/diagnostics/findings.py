@@ -10,10 +10,10 @@ from rich.text import Text
 from torch import Tensor
 
 from renobench.diagnostics.causes import Cause
-from renobench.report.tables import Table, scientific
-from renobench.results import Measures, Verdict
-from renobench.storage import FORMAT_VERSION
-from renobench.terminal import printable
+from renobench.measures.results import Measures, Verdict
+from renobench.support.storage import FORMAT_VERSION
+from renobench.support.tables import Table, scientific
+from renobench.support.terminal import printable
 
 _MAX_SHOWN_LAYERS = 60
 _MAX_NAMED = 4

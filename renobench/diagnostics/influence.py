@@ -7,10 +7,10 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from renobench.aliasing import run_on
 from renobench.diagnostics.tracing import Call, Key, shape_only, trace
 from renobench.frames import Frame
-from renobench.precision import noise_like
+from renobench.measures.batch import Batch, run_on
+from renobench.measures.round_off import noise_like
 
 
 def gains(runner: nn.Module, model: nn.Module, values: Tensor, frame: Frame) -> dict[Key, float]:
@@ -31,9 +31,7 @@ def gains(runner: nn.Module, model: nn.Module, values: Tensor, frame: Frame) -> 
 
     with suppress(RuntimeError, TypeError), torch.enable_grad():  # Not every model has gradients.
         start = values.clone().requires_grad_()
-        trace(
-            model, lambda: outputs.append(run_on(runner, start.clone(), frame)), shape_only, watch
-        )
+        trace(model, lambda: outputs.append(run_on(runner, Batch(start, frame))), shape_only, watch)
         [output] = outputs
         torch.autograd.grad(output, start, noise_like(output) / output.detach().norm())
     return found

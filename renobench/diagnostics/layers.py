@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from renobench.aliasing import Wrapped, run_on
 from renobench.diagnostics.body import Body
 from renobench.diagnostics.bridges import Bridges, Gap, Unjudgeable
 from renobench.diagnostics.causes import explain
 from renobench.diagnostics.findings import Layer
 from renobench.diagnostics.influence import gains
 from renobench.diagnostics.tracing import Call, Key, names_of, shape_only, trace
-from renobench.errors import one_line
 from renobench.frames import Frame, change_frame
+from renobench.measures.batch import Batch, run_on
+from renobench.measures.wrapper import Wrapped
+from renobench.support.errors import one_line
 
 _ROUND_OFF_UNITS = 50  # A layer's error within this many roundings of its output is no fault.
 _CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
@@ -41,7 +42,7 @@ def audit_layers(
     tolerance: float,
 ) -> list[Layer]:
     """A layer for each call to a module of `model` as `runner` runs it, and for each idle one."""
-    calls = trace(model, lambda: run_on(runner, values.clone(), frame))
+    calls = trace(model, lambda: run_on(runner, Batch(values, frame)))
     findings, for_causes = ({key: _Findings() for key in calls} for _ in range(2))
     for other in others:
         _compare(runner, model, values, calls, Bridges(frame, other, len(values)), findings)
@@ -109,7 +110,7 @@ def _compare(
             findings[twin.key].accumulated[other] = _worst(bridges, call.result.tensors, outputs)
 
     moved = change_frame(values, bridges.frame, other)
-    twins = trace(model, lambda: run_on(runner, moved.clone(), other), shape_only, accumulate)
+    twins = trace(model, lambda: run_on(runner, Batch(moved, other)), shape_only, accumulate)
     for key, call in calls.items():
         found = findings[key]
         try:

@@ -3,19 +3,16 @@
 import importlib.util
 import pkgutil
 import sys
-import zipfile
-from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from renobench.errors import UserError, one_line
-from renobench.models.state import load_state
-from renobench.options import parameters_of, require_spatial_dim
-from renobench.runs import flattened
+from renobench.runs.folder import flattened
+from renobench.support.errors import UserError, one_line
+from renobench.support.schema import parameters_of, require_spatial_dim
+from renobench.training.state import load_state, read_without_code
 
 _STATE_KEYS = ("state_dict.", "model")  # Where a checkpoint with several models has the main one.
 
@@ -92,40 +89,13 @@ def load_weights(model: nn.Module, path: Path) -> None:
     load_state(model, state, f"The weights in {path}")
 
 
-class _Ignored:
-    """Stands in for every class and function that a checkpoint names, so that none is run."""
-
-    def __init__(self, *arguments: object) -> None:
-        pass
-
-    def __setstate__(self, state: object) -> None:
-        pass
-
-
-class _Dictionary:
-    """Stands in for a subclass of dict, whose items the checkpoint then sets."""
-
-    def __new__(cls, *arguments: object) -> Any:
-        return OrderedDict()
-
-
 def _read(path: Path) -> Any:
     try:
         if path.suffix == ".safetensors":
             from safetensors.torch import load_file
 
             return load_file(path)
-        # Checkpoints keep their hyperparameters, as objects, beside the weights.
-        names = (
-            torch.serialization.get_unsafe_globals_in_checkpoint(path)
-            if zipfile.is_zipfile(path)
-            else []
-        )
-        stand_ins: list[Any] = [
-            (_Dictionary if n.lower().endswith("dict") else _Ignored, n) for n in names
-        ]
-        with torch.serialization.safe_globals(stand_ins):
-            return torch.load(path, map_location="cpu", weights_only=True)
+        return read_without_code(path)
     except Exception as error:  # The readers raise whatever the file leads them to.
         raise UserError(
             f"Cannot read {path}: it is damaged, or cannot be loaded without running code from it. "

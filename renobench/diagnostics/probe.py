@@ -11,7 +11,7 @@ from renobench.diagnostics.body import Body
 from renobench.diagnostics.tracing import Call
 from renobench.frames import shift
 from renobench.frames.spectrum import shell_spectrum
-from renobench.precision import varying
+from renobench.measures.norms import varying
 
 _CLEAR = 1e-4  # A relative response above this is no round-off.
 

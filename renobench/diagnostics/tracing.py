@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from renobench.errors import UserError
-from renobench.precision import is_values, tensors_of
+from renobench.measures.precision import is_values, tensors_of
+from renobench.support.errors import UserError
 
 Forward = Callable[..., Any]
 Key = tuple[str, int]  # A module's name, and the number of its call.

@@ -5,10 +5,11 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor, nn
 
-from renobench.aliasing import aliasing_error
 from renobench.diagnostics.findings import WorstCase
 from renobench.frames import Frame
-from renobench.precision import noise_like
+from renobench.measures.aliasing import aliasing_error
+from renobench.measures.batch import Batch
+from renobench.measures.round_off import noise_like
 
 _ITERATIONS = 100
 
@@ -27,7 +28,7 @@ def worst_case(model: nn.Module, values: Tensor, frame: Frame, other: Frame) -> 
         with torch.enable_grad():
             free = values.new_tensor(direction).requires_grad_()
             c = (radius * free / free.norm()).view_as(noise)
-            ratio = aliasing_error(model, c, frame, other).error.norm() / radius
+            ratio = aliasing_error(model, Batch(c, frame), other).error.norm() / radius
             [gradient] = torch.autograd.grad(ratio.clamp(min=1e-30).log(), free)
         if ratio > best.ratio:
             best = WorstCase(ratio.item(), other.resolution, c.detach().cpu())

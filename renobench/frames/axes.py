@@ -12,8 +12,8 @@ from typing import ClassVar
 import numpy as np
 from torch import Tensor
 
-from renobench.errors import UserError
 from renobench.frames.spaces import Space, project
+from renobench.support.errors import UserError
 
 
 @dataclass(frozen=True)

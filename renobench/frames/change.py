@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from renobench.errors import UserError
 from renobench.frames.axes import Axis, coefficients_to_values
 from renobench.frames.constants import kept
 from renobench.frames.frame import Frame
@@ -16,7 +15,8 @@ from renobench.frames.given import as_tensor, whole_numbers
 from renobench.frames.products import along, memory_order
 from renobench.frames.spaces import translate
 from renobench.frames.uneven import Scattered
-from renobench.limits import require_memory
+from renobench.support.errors import UserError
+from renobench.support.limits import require_memory
 
 # Between short axes one product with a cached matrix beats two FFTs. The choice depends on
 # sizes alone, so it is the same in every run.

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from renobench.errors import UserError
 from renobench.frames.axes import Axis, Coefficients, coefficients_to_values
 from renobench.frames.kinds import KINDS, make_axis
 from renobench.frames.spaces import Function, Space, project
+from renobench.support.errors import UserError
 
 # Above this, round-off in float32 values could pass for aliasing, so the frame does not span.
 MAX_CONDITION = 1000.0

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from renobench.errors import UserError, one_line
+from renobench.support.errors import UserError, one_line
 
 
 def as_tensor(values: Any) -> Tensor:

@@ -1,6 +1,5 @@
 """The axes by their names."""
 
-from renobench.errors import UserError
 from renobench.frames.axes import Axis, Coefficients
 from renobench.frames.uneven import Chebyshev, ChebyshevExtrema, Jittered, Scattered, Uneven
 from renobench.frames.uniform import (
@@ -11,6 +10,7 @@ from renobench.frames.uniform import (
     Periodic,
     PeriodicCentres,
 )
+from renobench.support.errors import UserError
 
 KINDS: dict[str, type[Axis]] = {
     axis.kind: axis

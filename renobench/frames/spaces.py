@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from renobench.errors import UserError
+from renobench.support.errors import UserError
 
 MAX_DENSE_SIZE = 4096
 

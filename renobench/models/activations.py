@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from renobench.errors import UserError
 from renobench.frames.products import elementwise
 from renobench.frames.residual import SOFTPLUS_THRESHOLD
+from renobench.support.errors import UserError
 
 
 class Activation(nn.Module, ABC):

@@ -8,7 +8,6 @@ from typing import cast
 
 from torch import Tensor
 
-from renobench.allocator import expect_tensors_like
 from renobench.frames.modes import mode_transform
 from renobench.frames.operations import is_transformed
 from renobench.frames.products import OverChannels
@@ -17,6 +16,7 @@ from renobench.models.activations import Softplus
 from renobench.models.fourier import FourierNetwork, Layer, Projection
 from renobench.models.layers import Affine, Pointwise
 from renobench.models.watching import is_watched
+from renobench.support.allocator import expect_tensors_like
 
 _MAX_BETA = 8  # In float32 2ᵍ overflows where βh > 88, which a larger β would make common.
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from renobench.aliasing import Wrapped
 from renobench.frames import Frame, change_frame
+from renobench.measures.wrapper import Wrapped
 from renobench.models.activations import make_activation
 from renobench.models.layers import Conv, Coordinates
 from renobench.models.model import FixedGridModel
 from renobench.models.unet import Level
-from renobench.options import Count, Depth, Dimension
+from renobench.support.schema import Count, Depth, Dimension
 
 
 class Oversampled(nn.Module):

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from renobench.aliasing import Wrapped
 from renobench.frames import Frame
+from renobench.measures.wrapper import Wrapped
 from renobench.models.activations import make_activation
 from renobench.models.layers import feed_forward
 from renobench.models.model import FixedGridModel
-from renobench.options import Count, Depth, Dimension
+from renobench.support.schema import Count, Depth, Dimension
 
 _TRUNK_WAVENUMBER = 8
 

@@ -5,13 +5,13 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from renobench.errors import UserError
 from renobench.frames import Frame, Space, change_frame
 from renobench.models.activations import BETA, make_activation, require_inverse
 from renobench.models.layers import Affine, Coordinates, Dealiased, Pointwise, activated
 from renobench.models.model import Model
 from renobench.models.watching import is_watched
-from renobench.options import Count, Depth, Dimension, Natural, NonNegative, Positive
+from renobench.support.errors import UserError
+from renobench.support.schema import Count, Depth, Dimension, Natural, NonNegative, Positive
 
 
 class FourierNetwork(Model, ABC):

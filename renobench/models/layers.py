@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from renobench.aliasing import require_grid
-from renobench.allocator import expect_tensors_like
-from renobench.errors import UserError
 from renobench.frames import Axis, Frame, Space, change_frame
 from renobench.frames.constants import constant
 from renobench.frames.convolution import convolve
 from renobench.frames.modes import mode_count
 from renobench.frames.operations import is_recorded, without_autocast
 from renobench.frames.products import OverChannels, elementwise
+from renobench.measures.batch import require_grid
 from renobench.models.activations import GELU
 from renobench.models.watching import is_watched
+from renobench.support.allocator import expect_tensors_like
+from renobench.support.errors import UserError
 
 
 class Pointwise(nn.Linear):

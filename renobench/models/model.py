@@ -6,11 +6,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from renobench.aliasing import Wrapped
-from renobench.errors import UserError
 from renobench.frames import Frame
+from renobench.measures.wrapper import Wrapped
 from renobench.models.watching import is_ours
-from renobench.options import checked
+from renobench.support.errors import UserError
+from renobench.support.schema import checked
 
 
 class Model(nn.Module):

@@ -8,7 +8,7 @@ from renobench.frames import Frame, change_frame
 from renobench.models.activations import make_activation
 from renobench.models.layers import SpectralConv, feed_forward
 from renobench.models.model import Model
-from renobench.options import Count, Depth, Dimension, Natural
+from renobench.support.schema import Count, Depth, Dimension, Natural
 
 
 class SNO(Model):

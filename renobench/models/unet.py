@@ -11,7 +11,7 @@ from renobench.frames import Frame
 from renobench.models.activations import make_activation
 from renobench.models.layers import Conv, Coordinates
 from renobench.models.model import Model
-from renobench.options import Count, Depth, Dimension
+from renobench.support.schema import Count, Depth, Dimension
 
 Resize = Callable[[Tensor, Sequence[int]], Tensor]
 

@@ -11,10 +11,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from renobench.report.style import MAX_CURVES, legend, literal, log_axis, panels, pens, save, styled
-from renobench.report.tables import Table, percent, scientific
-from renobench.results import Row, Verdict, verdict
-from renobench.runs import Run
+from renobench.measures.results import Verdict, verdict
+from renobench.runs.folder import Run
+from renobench.runs.rows import Row
+from renobench.support.figures import (
+    MAX_CURVES,
+    legend,
+    literal,
+    log_axis,
+    panels,
+    pens,
+    save,
+    styled,
+)
+from renobench.support.tables import Table, percent, scientific
 
 Curves = Mapping[str, Sequence[Row]]  # Rows by label. Several runs under one label are averaged.
 

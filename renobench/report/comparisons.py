@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from renobench.errors import UserError
 from renobench.report.aliasing import grouped
-from renobench.report.style import (
+from renobench.report.summary import Group, Record, Spread
+from renobench.support.errors import UserError
+from renobench.support.figures import (
     COLOURS,
     MAX_CURVES,
     legend,
@@ -19,7 +20,6 @@ from renobench.report.style import (
     pens,
     styled,
 )
-from renobench.report.summary import Group, Record, Spread
 
 _MAX_PANELS = 6
 _MAX_LINES_IN_FULL = 6

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from renobench.report.aliasing import grouped, remarks_on, tolerance_note
 from renobench.report.summary import Group, Record
-from renobench.report.tables import MISSING, Table, percent, scientific
-from renobench.terminal import console
+from renobench.support.tables import MISSING, Table, percent, scientific
+from renobench.support.terminal import console
 
 _MAX_TERMINAL_ROWS, _MAX_NAMED = 40, 3
 _BUDGET_COLUMNS = ("parameters", "seconds")

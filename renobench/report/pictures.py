@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from renobench.report.style import COLOURS, literal, log_axis, save, styled
+from renobench.support.figures import COLOURS, literal, log_axis, save, styled
 
 
 def _show(ax: Axes, field: np.ndarray, like: np.ndarray | None = None) -> None:

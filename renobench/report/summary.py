@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from renobench.errors import UserError
 from renobench.report.aliasing import (
     grouped,
     largest_eps,
@@ -16,8 +15,9 @@ from renobench.report.aliasing import (
     on_training_grid,
     verdict_of,
 )
-from renobench.results import Row
-from renobench.runs import Run, label_of, training_settings
+from renobench.runs.folder import Run, label_of, training_settings
+from renobench.runs.rows import Row
+from renobench.support.errors import UserError
 
 
 @dataclass

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from renobench import storage
 from renobench.report import comparisons
 from renobench.report.aliasing import (
     aliasing_figure,
@@ -18,12 +17,14 @@ from renobench.report.aliasing import (
 )
 from renobench.report.groups import for_terminal, group_table
 from renobench.report.page import images_in, page
-from renobench.report.style import save
 from renobench.report.summary import MEASURES, Group, Record, groups_of
-from renobench.report.tables import Table
-from renobench.results import Row, write_rows
-from renobench.runs import Run
-from renobench.terminal import say, shown_path
+from renobench.runs.folder import Run
+from renobench.runs.rows import Row, write_rows
+from renobench.support import storage
+from renobench.support.csv_files import write_csv
+from renobench.support.figures import save
+from renobench.support.tables import Table
+from renobench.support.terminal import say, shown_path
 
 _PAGE = "report.html"
 
@@ -84,7 +85,7 @@ def _write_tidy(folder: Path, records: Sequence[Record], groups: Sequence[Group]
         for group in groups
         for record in group.records
     }
-    storage.write_csv(
+    write_csv(
         folder / "runs.csv",
         ["run", "state", *keys, "seed", *MEASURES, "cause"],
         (
@@ -94,7 +95,7 @@ def _write_tidy(folder: Path, records: Sequence[Record], groups: Sequence[Group]
             for r in records
         ),
     )
-    storage.write_csv(
+    write_csv(
         folder / "summary.csv",
         [*keys, "measure", "mean", "deviation", "count"],
         (

@@ -10,14 +10,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from renobench import storage
 from renobench.data.source import Layout
-from renobench.errors import UserError, one_line
 from renobench.frames import Frame
-from renobench.jobs import Settings
-from renobench.models.state import load_state
-from renobench.runs import Run
+from renobench.runs.folder import Run
+from renobench.runs.job import Settings
+from renobench.support import storage
+from renobench.support.errors import UserError, one_line
 from renobench.training.recipe import Recipe
+from renobench.training.state import load_state
 
 
 @dataclass

@@ -8,18 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from renobench import signals, storage
 from renobench.data.source import Dataset, Layout
-from renobench.errors import Interrupted, UserError
-from renobench.limits import memory
-from renobench.measures import mean_error
-from renobench.models.normalised import normalised_in
-from renobench.models.watching import is_ours
-from renobench.runs import Run
-from renobench.samples import Samples, Split, chunks
-from renobench.terminal import progress, say
+from renobench.kernels.chunks import chunks
+from renobench.measures.batch import Batch
+from renobench.measures.errors import errors
+from renobench.measures.samples import Samples, Split
+from renobench.runs.folder import Run
+from renobench.support import signals, storage
+from renobench.support.csv_files import write_csv
+from renobench.support.errors import Interrupted, UserError
+from renobench.support.limits import memory
+from renobench.support.terminal import progress, say
 from renobench.training.checkpoint import Checkpoint, Progress
-from renobench.training.objective import backpropagate
+from renobench.training.normalised import normalised_in
+from renobench.training.objective import Objective
 from renobench.training.recipe import Recipe
 
 _HISTORY_COLUMNS = ("epoch", "train_loss", "test_error", "lr")
@@ -39,6 +41,7 @@ class Training:
         self.layout = Layout(
             self.train.frame, self.train.input.shape[1], self.train.target.shape[1]
         )
+        self.objective = Objective.on(self.train, self.recipe.loss, self.recipe.cure)
         self._reseed(_WEIGHTS, 0)
         self.model = self.recipe.model(self.layout).to(device)
         self.normalised = normalised_in(self.model)
@@ -78,7 +81,7 @@ class Training:
                     raise Interrupted(stops[0])
                 advance(note=self._end_epoch() if state.step % self.batches == 0 else None)
                 state.seconds += time.monotonic() - started
-            error = self._require_finite(mean_error(self.model, self.train, self.train.frame))
+            error = self._require_finite(errors(self.model, self.train, self.objective.scale).error)
             self._save(*self._snapshot())
         return error
 
@@ -88,23 +91,21 @@ class Training:
         for group in self.optimizer.param_groups:
             group["lr"] = lr
         batch = self._batch(*divmod(state.step, self.batches))
-        network = self.normalised.network
-        piece_scale = getattr(network, "piece_scale", None) if is_ours(type(network)) else None
         stream = self._reseed(_STEP, state.step)
-        self.epoch_loss += backpropagate(
-            self.model, batch, self.train.frame, recipe.loss, recipe.cure, stream, piece_scale
-        )
+        self.epoch_loss += self.objective.backpropagate(
+            self.model, batch, *self.objective.draw_frames(batch.frame, stream)
+        )[1]
         self.optimizer.step()
         self.model.zero_grad()
         state.step += 1
 
-    def _batch(self, epoch: int, number: int) -> tuple[Tensor, Tensor]:
+    def _batch(self, epoch: int, number: int) -> Batch:
         if number == 0 or self.order is None:
             order = self._reseed(_ORDER, epoch).permutation(len(self.train))
             self.order = torch.from_numpy(order).to(getattr(self.train.input, "device", "cpu"))
         size = self.recipe.trainer.batch_size
         chosen = self.order[number * size : (number + 1) * size]
-        return self.train.input[chosen].to(self.device), self.train.target[chosen].to(self.device)
+        return self.train[chosen].map(lambda values: values.to(self.device))
 
     def _end_epoch(self) -> str:
         epoch = self.progress.step // self.batches
@@ -113,7 +114,7 @@ class Training:
         note = f"epoch {epoch}/{self.recipe.trainer.epochs}, loss {loss:.3g}"
         if self.test is not None:
             row["test_error"] = self._require_finite(
-                mean_error(self.model, self.test, self.test.frame)
+                errors(self.model, self.test, self.objective.scale).error
             )
             note += f", test {row['test_error']:.3g}"
         self.progress.history.append(row)
@@ -151,7 +152,7 @@ class Training:
         started = time.monotonic()
         with storage.atomic(self.run.checkpoint_file) as temporary:
             temporary.write_bytes(checkpoint)
-        storage.write_csv(self.run.history_file, _HISTORY_COLUMNS, history)
+        write_csv(self.run.history_file, _HISTORY_COLUMNS, history)
         return time.monotonic() - started
 
     def _restore(self, checkpoint: Checkpoint) -> None:

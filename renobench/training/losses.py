@@ -1,4 +1,4 @@
-"""Losses. Each gives one value per sample, in raw output units."""
+"""The norms in which the loss takes each sample's relative error."""
 
 from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
@@ -7,32 +7,31 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from renobench.aliasing import relative
 from renobench.frames import Frame, Space
 from renobench.frames.constants import constant
+from renobench.measures.norms import norms, rms
 
 
 @runtime_checkable
-class Loss(Protocol):
-    def __call__(self, output: Tensor, target: Tensor, frame: Frame) -> Tensor: ...
+class Norm(Protocol):
+    def __call__(self, values: Tensor, frame: Frame) -> Tensor:
+        """The norm of each of `values` (sample, channel, *grid), which no finer grid changes."""
 
 
 @dataclass(frozen=True)
-class RelativeLp:
-    """‖output − target‖ₚ / ‖target‖ₚ."""
+class Lp:
+    p: Literal[1, 2]
 
-    p: Literal[1, 2] = 2
-
-    def __call__(self, output: Tensor, target: Tensor, frame: Frame) -> Tensor:
-        return relative(output - target, target, self.p)
+    def __call__(self, values: Tensor, frame: Frame) -> Tensor:
+        return rms(values, frame, self.p)
 
 
 @dataclass(frozen=True)
-class RelativeH1:
-    """The relative error in the norm √(‖f‖² + ‖∇f‖²), with exact derivatives on the unit cube."""
+class H1:
+    """√(‖f‖² + ‖∇f‖²), with exact derivatives on the unit cube."""
 
-    def __call__(self, output: Tensor, target: Tensor, frame: Frame) -> Tensor:
-        return relative(_with_gradient(output - target, frame), _with_gradient(target, frame))
+    def __call__(self, values: Tensor, frame: Frame) -> Tensor:
+        return norms(_with_gradient(values, frame))
 
 
 def _with_gradient(values: Tensor, frame: Frame) -> Tensor:

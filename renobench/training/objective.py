@@ -1,70 +1,83 @@
 """What one training step minimises: the loss, and the cures that act through it."""
 
+import math
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
-from pydantic import Field
 from torch import Tensor, nn
 
-from renobench.aliasing import aliasing_error, relative, run_on
-from renobench.errors import UserError, one_line
-from renobench.frames import Frame, change_frame
-from renobench.options import NonNegative
-from renobench.samples import chunks
-from renobench.training.losses import Loss
+from renobench.frames import Frame
+from renobench.kernels.chunks import pieces
+from renobench.measures.aliasing import aliasing_error
+from renobench.measures.batch import Batch, run_on
+from renobench.measures.samples import Split
+from renobench.measures.scale import ErrorScale
+from renobench.support.errors import UserError, one_line
+from renobench.training.losses import Norm
+from renobench.training.settings import Cure
 
 
 @dataclass(frozen=True)
-class Cure:
-    wrap: bool = False  # Run the model through eq. 3.6.
-    penalty: NonNegative = 0.0  # λ: adds λ·ε, on a grid up to twice as fine, to the loss.
-    # Each batch is moved to one of these multiples of the training resolution.
-    scales: tuple[Annotated[float, Field(gt=0, le=16)], ...] = ()
+class Objective:
+    """The mean over a batch of the relative error in `norm`, with the `cure`."""
+
+    norm: Norm
+    cure: Cure
+    scale: ErrorScale
+    typical: float  # the RMS of that norm over the scaled training targets
+
+    @classmethod
+    def on(cls, training: Split, norm: Norm, cure: Cure) -> Objective:
+        scale = ErrorScale.of(training)
+        sizes = (norm(scale.scaled(targets), training.frame) for targets in training.targets())
+        squares = sum(float(size.square().sum()) for size in sizes)
+        return cls(norm, cure, scale, math.sqrt(squares / len(training)) or 1.0)
+
+    def draw_frames(self, frame: Frame, random: np.random.Generator) -> tuple[Frame, Frame | None]:
+        """The frame of one step's loss, and the one on which its ε is penalised."""
+        n, scales = frame.resolution, self.cure.scales
+        grid = frame.at(max(round(n * random.choice(scales)), 2)) if scales else frame
+        return grid, frame.at(int(random.integers(n + 1, 2 * n + 1))) if self.cure.penalty else None
+
+    def backpropagate(
+        self, model: nn.Module, batch: Batch, frame: Frame, other: Frame | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Add the objective's gradient on `frame` to the model, with ε against the `other`.
+
+        Returns:
+            The objective, and the loss alone, summed over the samples.
+        """
+        largest = max(frame.shape, other.shape if other else ())
+        objectives, losses = [], []
+        for piece in pieces(model, len(batch), largest, batch.input.device.type):
+            part = batch[piece] if frame is batch.frame else batch[piece].on(frame)
+            output, target = _output_and_target(model, part)
+            total = loss = self.scale.relative(
+                output - target, target, frame, self.norm, self.typical
+            ).sum()
+            if other is not None:
+                error = aliasing_error(model, part, other, output).error
+                # Relative to the target, as the loss is. Relative to the output it would trap a
+                # model whose output is still small.
+                total = loss + self.cure.penalty * self.scale.relative(error, target, frame).sum()
+            (objective := total / len(batch)).backward()
+            objectives.append(objective.detach())
+            losses.append(loss.detach())
+        return sum(objectives[1:], objectives[0]), sum(losses[1:], losses[0])
 
 
-def backpropagate(
-    model: nn.Module,
-    batch: tuple[Tensor, Tensor],
-    frame: Frame,
-    loss: Loss,
-    cure: Cure,
-    random: np.random.Generator,
-    piece_scale: int | None,
-) -> Tensor:
-    """Add the gradient of the batch's mean objective to the model, and return its summed loss.
-
-    With a `piece_scale` the batch goes in pieces, which keeps hidden tensors small. That is right
-    only for a model that treats its samples independently.
-    """
-    n, count = frame.resolution, len(batch[0])
-    grid = frame.at(max(round(n * random.choice(cure.scales)), 2)) if cure.scales else frame
-    other = frame.at(int(random.integers(n + 1, 2 * n + 1))) if cure.penalty else None
-    largest = max(grid.shape, other.shape if other else ())
-    pieces = (
-        chunks(count, largest, batch[0].device.type, piece_scale) if piece_scale else [slice(None)]
-    )
-    total = batch[0].new_zeros(())
-    for piece in pieces:
-        values, target = (change_frame(array[piece], frame, grid) for array in batch)
-        try:
-            output = run_on(model, values.clone(), grid)
-        except RuntimeError as failure:
-            raise UserError(
-                f"The model fails on inputs (batch, channel, *grid) = {tuple(values.shape)}: "
-                f"{one_line(failure)}. Check that it takes this layout, and fits the device."
-            ) from failure
-        if output.shape != target.shape:
-            raise UserError(
-                f"The model's output has the shape {tuple(output.shape)}, and the target "
-                f"{tuple(target.shape)}. Both must be (batch, channel, *grid)."
-            )
-        objective = fit = loss(output, target, grid).sum()
-        if other is not None:
-            error = aliasing_error(model, values, grid, other, output).error
-            # Relative to the target, as the loss is. Relative to the output it would trap a
-            # model whose output is still small.
-            objective = fit + cure.penalty * relative(error, target).sum()
-        (objective / count).backward()
-        total += fit.detach()
-    return total
+def _output_and_target(model: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
+    assert batch.target is not None
+    try:
+        output = run_on(model, batch)
+    except RuntimeError as failure:
+        raise UserError(
+            f"The model fails on inputs (batch, channel, *grid) = {tuple(batch.input.shape)}: "
+            f"{one_line(failure)}. Check that it takes this layout, and fits the device."
+        ) from failure
+    if output.shape != batch.target.shape:
+        raise UserError(
+            f"The model's output has the shape {tuple(output.shape)}, and the target "
+            f"{tuple(batch.target.shape)}. Both must be (batch, channel, *grid)."
+        )
+    return output, batch.target

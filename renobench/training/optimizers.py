@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from renobench.options import Fraction, NonNegative, Positive
+from renobench.support.schema import Fraction, NonNegative, Positive
 
 
 @runtime_checkable

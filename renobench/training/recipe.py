@@ -7,28 +7,22 @@ from typing import Any
 import torch
 from torch import nn
 
-from renobench.aliasing import wrap
 from renobench.data.source import Layout, Source
-from renobench.errors import UserError
-from renobench.jobs import Settings
-from renobench.limits import require_grid_room, require_memory
+from renobench.measures.wrapper import wrap
 from renobench.models.layers import hidden_channels
-from renobench.models.normalised import Normalised
 from renobench.models.watching import is_ours
-from renobench.options import Count, NonNegative, build, fill, require_spatial_dim, target_of
-from renobench.training.losses import Loss
-from renobench.training.objective import Cure
+from renobench.runs.job import Settings
+from renobench.support.errors import UserError
+from renobench.support.limits import require_grid_room, require_memory
+from renobench.support.options import Option
+from renobench.support.schema import fill, require_spatial_dim
+from renobench.training.losses import Norm
+from renobench.training.normalised import Normalised
 from renobench.training.optimizers import Optimizer
 from renobench.training.schedules import Schedule
+from renobench.training.settings import Cure, Trainer
 
 _BYTES_PER_WEIGHT = 20  # itself, its gradient, Adam's two moments, and a checkpoint's copy
-
-
-@dataclass(frozen=True)
-class Trainer:
-    epochs: Count
-    batch_size: Count
-    checkpoint_seconds: NonNegative = 10.0
 
 
 @dataclass(frozen=True)
@@ -37,27 +31,31 @@ class Recipe:
 
     @cached_property
     def source(self) -> Source:
-        return build(Source, self.settings["data"], "data")
+        return Option.parse("data", self.settings["data"]).build(Source)
 
     @cached_property
     def trainer(self) -> Trainer:
-        return fill(Trainer, self.settings["trainer"], "trainer")
+        return fill(
+            Trainer, {k: v for k, v in self.settings["trainer"].items() if k != "name"}, "trainer"
+        )
 
     @cached_property
     def cure(self) -> Cure:
-        return fill(Cure, self.settings["cure"], "cure")
+        return fill(Cure, {k: v for k, v in self.settings["cure"].items() if k != "name"}, "cure")
 
     @cached_property
-    def loss(self) -> Loss:
-        return build(Loss, self.settings["loss"], "loss")
+    def loss(self) -> Norm:
+        return Option.parse(
+            "loss", {k: v for k, v in self.settings["loss"].items() if k != "_target_"}
+        ).build(Norm)
 
     @cached_property
     def schedule(self) -> Schedule:
-        return build(Schedule, self.settings["scheduler"], "scheduler")
+        return Option.parse("scheduler", self.settings["scheduler"]).build(Schedule)
 
     def model(self, layout: Layout) -> nn.Module:
         """An untrained model from raw input to raw output."""
-        network = build(nn.Module, self.settings["model"], "model", **layout.offers())
+        network = Option.parse("model", self.settings["model"]).build(nn.Module, **layout.offers())
         model = Normalised(network, layout.frame, layout.in_channels, layout.out_channels)
         return wrap(model, layout.frame) if self.cure.wrap else model
 
@@ -65,14 +63,16 @@ class Recipe:
         weights = [weight for weight in model.parameters() if weight.requires_grad]
         if not weights:
             raise UserError("The model has no weights to train. `renobench audit` needs none.")
-        return build(Optimizer, self.settings["optimizer"], "optimizer", params=weights)
+        return Option.parse("optimizer", self.settings["optimizer"]).build(
+            Optimizer, params=weights
+        )
 
     def check(self) -> Layout:
         """Refuse, before any work is done, settings that are wrong or cannot fit in memory."""
         _ = self.trainer, self.loss, self.schedule
         layout = self.source.layout()
         require_grid_room(layout.frame.shape, 1, "Lower data.resolution.")
-        kind = target_of(nn.Module, self.settings["model"], "model")
+        kind = Option.parse("model", self.settings["model"]).resolve(nn.Module)
         if self.settings["model"].get("dim") is None:
             require_spatial_dim(kind, "Rename it, or give it a value in the model's YAML file.")
         with torch.device("meta" if is_ours(kind) else "cpu"):  # Ours can be sized without memory.

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from renobench.options import Count, Fraction
+from renobench.support.schema import Count, Fraction
 
 
 @runtime_checkable

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from helpers import SMALL, json_of, rows_of, same_weights, wait_for
 
-from renobench.runs import Run
+from renobench.runs.folder import Run
 
 pytestmark = pytest.mark.slurm
 

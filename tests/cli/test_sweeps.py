@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from helpers import SMALL, json_of, rows_of, same_weights, wait_for
 
-from renobench.limits import cores
-from renobench.runs import Run, find_runs
+from renobench.runs.folder import Run, find_runs
+from renobench.support.limits import cores
 
 
 def states(folder):

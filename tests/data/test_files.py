@@ -17,7 +17,7 @@ from renobench.data.files.generic import File
 from renobench.data.files.grids import axis_at
 from renobench.data.files.pdebench import PDEBench
 from renobench.data.files.well import Well
-from renobench.errors import UserError
+from renobench.support.errors import UserError
 from renobench.training import loop
 
 QUICK = "model.width=4 model.depth=1 trainer.epochs=1"

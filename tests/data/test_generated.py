@@ -13,9 +13,9 @@ from renobench.cli.usage import CONF
 from renobench.data.bandlimited import Bandlimited
 from renobench.data.random_pairs import RandomPairs
 from renobench.data.source import Source
-from renobench.errors import UserError
 from renobench.frames import change_frame
-from renobench.options import build
+from renobench.support.errors import UserError
+from renobench.support.options import Option
 
 CPU = torch.device("cpu")
 OPTIONS = {path.stem: yaml.safe_load(path.read_text()) for path in (CONF / "data").glob("*.yaml")}
@@ -24,7 +24,7 @@ GENERATED = sorted(name for name, option in OPTIONS.items() if "path" not in opt
 
 def opened(folder, name, **changes):
     counts = {"n_train": 2, "n_test": min(OPTIONS[name]["n_test"], 1)}
-    return build(Source, OPTIONS[name] | counts | changes, "data").open(folder, CPU)
+    return Option.of("data", name, **counts | changes).build(Source).open(folder, CPU)
 
 
 @pytest.mark.parametrize("name", GENERATED)

@@ -8,7 +8,7 @@ from helpers import close
 
 from renobench.data.files.arrays import open_file
 from renobench.data.files.generic import File
-from renobench.errors import UserError
+from renobench.support.errors import UserError
 
 
 def test_netcdf_values_are_unpacked_and_missing_ones_refused():

@@ -16,7 +16,7 @@ from renobench.data.pde.integrator import phi
 from renobench.data.pde.navier_stokes import NavierStokes
 from renobench.data.pde.poisson import Poisson
 from renobench.data.pde.wave import Wave
-from renobench.errors import UserError
+from renobench.support.errors import UserError
 
 ANY = {"n_train": 1, "n_test": 1}
 FINE = ANY | {"truth_resolution": 127}

@@ -12,11 +12,12 @@ from torch import nn
 from torch.nn import functional
 
 from renobench import audit, models, resample, wrap
-from renobench.aliasing import aliasing_error
-from renobench.errors import UserError
 from renobench.frames import Frame, Space
 from renobench.frames.uneven import Uneven
+from renobench.measures.aliasing import aliasing_error
+from renobench.measures.batch import Batch
 from renobench.models.layers import Dealiased
+from renobench.support.errors import UserError
 from renobench.testing import assert_representation_equivalent
 
 WIDTH = 3
@@ -270,7 +271,7 @@ def test_the_worst_case_of_a_linear_layer_is_its_largest_singular_value():
     x = 3 * inputs(dim=1, channels=2).double()
     with torch.no_grad():
         basis = torch.eye(30, dtype=torch.float64).view(30, 2, 15)
-        matrix = aliasing_error(layer, basis, periodic(15), periodic(22)).error.flatten(1)
+        matrix = aliasing_error(layer, Batch(basis, periodic(15)), periodic(22)).error.flatten(1)
     worst = audit(layer, x, [22], worst_case=True).worst_case
     assert worst.ratio == pytest.approx(np.linalg.norm(matrix.numpy(), 2), rel=1e-5)
     assert float(worst.input.square().mean()) == pytest.approx(float(x.square().mean()))

@@ -13,7 +13,7 @@ from torch import nn
 
 from renobench import audit
 from renobench.diagnostics.loading import load_weights
-from renobench.errors import UserError
+from renobench.support.errors import UserError
 
 MODELS = """
 from torch import nn

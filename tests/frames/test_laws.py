@@ -7,9 +7,9 @@ from helpers import bandlimited, close, periodic
 from hypothesis import given
 from hypothesis import strategies as st
 
-from renobench.errors import UserError
 from renobench.frames import KINDS, Frame, Function, Space, change_frame, shift
 from renobench.frames.spectrum import shell_spectrum
+from renobench.support.errors import UserError
 
 FRAMES = [Frame.of(kind, [n]) for kind in KINDS for n in (6, 7)] + [
     periodic(5).at(14, "jittered"),

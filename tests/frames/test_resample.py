@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from renobench import resample
-from renobench.errors import UserError
+from renobench.support.errors import UserError
 
 
 def by_scipy(x, shape):

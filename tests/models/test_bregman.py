@@ -5,8 +5,8 @@ from helpers import close
 from scipy.optimize import minimize
 from torch import nn
 
-from renobench.errors import UserError
 from renobench.models import BFNO, FNO, AliasFreeBFNO, ResFNO
+from renobench.support.errors import UserError
 
 RANGES = {
     "softplus": (1e-9, None),

@@ -7,15 +7,15 @@ from helpers import bandlimited, close, periodic
 from torch import nn
 
 from renobench import audit, models
-from renobench.aliasing import is_wrapped
 from renobench.cli.usage import CONF
-from renobench.errors import UserError
 from renobench.frames import Frame
-from renobench.measures import measure
-from renobench.models.normalised import Normalised
-from renobench.options import build
-from renobench.results import verdict
-from renobench.samples import Split
+from renobench.measures.evaluation import measure
+from renobench.measures.results import verdict
+from renobench.measures.samples import Split
+from renobench.measures.wrapper import is_wrapped
+from renobench.support.errors import UserError
+from renobench.support.options import Option
+from renobench.training.normalised import Normalised
 
 NAMES = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
 EQUIVALENT = {"sno", "fno_alias_free", "bfno_alias_free", "cno", "deeponet"}
@@ -27,7 +27,7 @@ def built(name, frame, channels=(1, 1)):
         "depth": 2,
     }
     offers = {"dim": frame.dim, "in_channels": channels[0], "out_channels": channels[1]}
-    model = build(nn.Module, option, "model", frame=frame, **offers).double()
+    model = Option.parse("model", option).build(nn.Module, frame=frame, **offers).double()
     for parameter in model.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)
     return model

@@ -7,8 +7,9 @@ from helpers import bandlimited, close, periodic, shaken, value_and_gradients
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from renobench import resample
-from renobench.aliasing import aliasing_error
 from renobench.frames import Frame, modes
+from renobench.measures.aliasing import aliasing_error
+from renobench.measures.batch import Batch
 from renobench.models import BFNO, FNO, AliasFreeFNO, ResFNO, SpectralConv
 from renobench.models.activations import Softplus
 from renobench.models.layers import Affine, Pointwise
@@ -66,7 +67,9 @@ class TestSpectralConv:
         conv, frame = SpectralConv(1, 2, wavenumbers).double(), periodic(*shape)
         x = torch.randn(2, 1, *shape, dtype=torch.float64)
         for extra in (1, 2, 9):
-            error = aliasing_error(conv, x, frame, periodic(*(n + extra for n in shape))).error
+            error = aliasing_error(
+                conv, Batch(x, frame), periodic(*(n + extra for n in shape))
+            ).error
             assert error.abs().max() < 1e-13
 
     @pytest.mark.parametrize("size", [2, 3, 4])

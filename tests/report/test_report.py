@@ -8,14 +8,15 @@ from pathlib import Path
 import pytest
 from helpers import rows_of
 
-from renobench import storage
 from renobench.report.aliasing import aliasing_figure, by_run
 from renobench.report.comparisons import error_against
-from renobench.report.style import pens
 from renobench.report.summary import Record, groups_of
-from renobench.report.tables import Table
-from renobench.results import Row, read_rows, write_rows
-from renobench.runs import TRAINING_KEYS, Run, find_runs
+from renobench.runs.folder import TRAINING_KEYS, Run, find_runs
+from renobench.runs.rows import Row, read_rows, write_rows
+from renobench.support import storage
+from renobench.support.csv_files import write_csv
+from renobench.support.figures import pens
+from renobench.support.tables import Table
 
 HOSTILE = "=<script>&$x_{1}$|[red]\x1b%"
 
@@ -33,9 +34,7 @@ def stored(name, error=0.1, state="finished", model="fno", seed=0, data="d-1", c
     metrics = {"data": data, "frame": "periodic", "axes": [], "train_error": 0.01}
     if state == "finished":
         storage.write_json(run.metrics_file, metrics | {"test_error": error})
-    storage.write_csv(
-        run.history_file, ["epoch", "train_loss"], [{"epoch": 1, "train_loss": error}]
-    )
+    write_csv(run.history_file, ["epoch", "train_loss"], [{"epoch": 1, "train_loss": error}])
     shared = {"run": str(run.folder), "model": model, "data": data, "inputs": "test"}
     shared |= {"frame": "periodic", "train_resolution": 9, "tolerance": 1e-5, "spans": True}
     run.add_rows(

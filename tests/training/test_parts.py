@@ -7,19 +7,29 @@ import torch
 from helpers import bandlimited, close, periodic
 from torch import nn
 
-from renobench import samples
 from renobench.frames import Frame
+from renobench.kernels import chunks
+from renobench.measures.batch import Batch
+from renobench.measures.samples import Split
 from renobench.models import FNO
-from renobench.training.losses import RelativeH1, RelativeLp
-from renobench.training.objective import Cure, backpropagate
+from renobench.training.losses import H1, Lp
+from renobench.training.objective import Objective
 from renobench.training.optimizers import Adam
 from renobench.training.schedules import Cosine, Step
+from renobench.training.settings import Cure
 
 
-def test_relative_losses():
-    target = torch.tensor([[[3.0, 4.0]], [[0.0, 0.0]]])
-    close(RelativeLp(2)(target + 1, target, periodic(2)), [2**0.5 / 5, 1], 1e-6)
-    close(RelativeLp(1)(target + 1, target, periodic(2)), [2 / 7, 1], 1e-6)
+def losses(norm, output, target, frame):
+    objective = Objective.on(Split(target, target, frame), norm, Cure())
+    return objective.scale.relative(output - target, target, frame, norm, objective.typical)
+
+
+@pytest.mark.parametrize("unit", [1, 1e5, 1e-25])
+def test_relative_losses_measure_a_zero_target_against_the_typical_norm(unit):
+    target = torch.tensor([[[3.0, 4.0]], [[0.0, 1e-7]]])
+    arguments = unit * (target + 1), unit * target, periodic(2)
+    close(losses(Lp(2), *arguments), [2**0.5 / 5, 2 / 5], 1e-6)
+    close(losses(Lp(1), *arguments), [2 / 7, 2**1.5 / 7], 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +43,7 @@ def test_relative_losses():
 def test_the_h1_loss_has_its_closed_form(kind, function, squared_norm):
     frame = Frame.of(["periodic", kind], [4, 9])
     error = torch.tensor(function(frame.axes[1].points())).expand(1, 1, 4, 9)
-    assert float(RelativeH1()(1 + error, torch.ones_like(error), frame)) ** 2 == pytest.approx(
+    assert float(losses(H1(), 1 + error, torch.ones_like(error), frame)) ** 2 == pytest.approx(
         squared_norm
     )
 
@@ -59,17 +69,22 @@ def test_schedules():
     assert [Step(2, 0.1)(done) for done in (0.49, 0.51)] == pytest.approx([1, 0.1])
 
 
-def gradient(model, batch, cure, scale=None, seed=0):
+def gradient(model, batch, cure, seed=0):
     model, frame = copy.deepcopy(model), periodic(*batch[0].shape[2:])
-    backpropagate(model, batch, frame, RelativeLp(), cure, np.random.default_rng(seed), scale)
+    objective = Objective.on(Split(*batch, frame), Lp(2), cure)
+    frames = objective.draw_frames(frame, np.random.default_rng(seed))
+    objective.backpropagate(model, Batch(batch[0], frame, batch[1]), *frames)
     return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
 
 
 def test_pieces_give_the_gradient_of_the_whole_batch(monkeypatch):
-    monkeypatch.setattr(samples, "_CPU_POINTS", 200)
     model, batch = FNO(width=3).double(), [bandlimited((9, 9), 4, batch=7) for _ in range(2)]
     for cure in (Cure(), Cure(penalty=2)):
-        close(gradient(model, batch, cure, scale=1), gradient(model, batch, cure))
+        whole = gradient(model, batch, cure)
+        with monkeypatch.context() as patch:
+            patch.setattr(chunks, "_CPU_POINTS", 100)
+            assert len(chunks.pieces(model, 7, (9, 9), "cpu")) > 1
+            close(gradient(model, batch, cure), whole)
 
 
 class Bent(nn.Module):

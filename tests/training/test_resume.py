@@ -10,7 +10,7 @@ import yaml
 from helpers import SMALL, json_of, rows_of, same_weights, wait_for, weights_of
 
 import renobench
-from renobench.runs import Run
+from renobench.runs.folder import Run
 from renobench.training import loop
 
 LONG = f"{SMALL} trainer.epochs=250 cure=penalty trainer.checkpoint_seconds=0"

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from renobench.data.files.netcdf import dimensions_of, scales_of, unpacked
-from renobench.errors import UserError, one_line
+from renobench.support.errors import UserError, one_line
 
 _MAX_LISTED = 16
 # What it takes to rebuild a NumPy array or number, and no more.

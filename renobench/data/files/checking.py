@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from renobench.data.files.views import GRID_AXES, View
-from renobench.errors import UserError
-from renobench.samples import chunks
-from renobench.terminal import progress
+from renobench.kernels.chunks import chunks
+from renobench.support.errors import UserError
+from renobench.support.terminal import progress
 
 
 def checked_digests(name: str, views: Sequence[View]) -> list[str]:

@@ -8,8 +8,8 @@ import numpy as np
 from renobench.data.files.arrays import ArrayFile
 from renobench.data.files.grids import axis_at, same_domain
 from renobench.data.files.views import Field, sample_count
-from renobench.errors import UserError
 from renobench.frames import Frame, Space
+from renobench.support.errors import UserError
 
 
 @dataclass(frozen=True)

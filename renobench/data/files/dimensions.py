@@ -9,7 +9,7 @@ from renobench.data.files.arrays import Array
 from renobench.data.files.grids import same_domain
 from renobench.data.files.netcdf import dimensions_of, scales_of, unpacked
 from renobench.data.files.views import GRID_AXES, AxisName, Field
-from renobench.errors import UserError
+from renobench.support.errors import UserError
 
 _AUTOMATIC = re.compile(r"(phony_)?dim_\d+")
 

@@ -11,8 +11,8 @@ from renobench.data.files.contents import Contents
 from renobench.data.files.dimensions import matched, require_aligned, require_order
 from renobench.data.files.reader import Reader, listed
 from renobench.data.files.views import GRID_AXES, AxisName, Field
-from renobench.errors import UserError
 from renobench.frames import KINDS, Scattered
+from renobench.support.errors import UserError
 
 _USUAL_NAMES = (
     ("x", "y"),

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from renobench.errors import UserError
 from renobench.frames import Axis, Space
 from renobench.frames.kinds import make_axis
 from renobench.frames.uneven import Chebyshev, ChebyshevExtrema, Uneven
+from renobench.support.errors import UserError
 
 
 def axis_at(coordinates: np.ndarray, periodic: bool, kind: str | None = None) -> Axis:

@@ -12,17 +12,17 @@ from pathlib import Path
 import torch
 
 import renobench
-from renobench import storage
 from renobench.data.files.arrays import ArrayFile, open_file
 from renobench.data.files.checking import checked_digests, require_open_ends
 from renobench.data.files.contents import Contents, require_alike
 from renobench.data.files.views import Field, Times, View, grid_of
 from renobench.data.source import Dataset, Layout, Source, identity_of
-from renobench.errors import UserError
 from renobench.frames import Frame, Scattered
-from renobench.options import Count
-from renobench.samples import Split
-from renobench.terminal import say
+from renobench.measures.samples import Split
+from renobench.support import storage
+from renobench.support.errors import UserError
+from renobench.support.schema import Count
+from renobench.support.terminal import say
 
 _TEST_SHARE = 0.2
 

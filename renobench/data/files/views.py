@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from renobench.data.files.arrays import Array, ArrayFile
-from renobench.errors import UserError, one_line
 from renobench.frames import Frame, change_frame
+from renobench.support.errors import UserError, one_line
 
 AxisName = Literal["sample", "time", "channel", "x", "y", "z"]
 Times = int | list[int]

@@ -10,7 +10,7 @@ from renobench.data.files.arrays import ArrayFile, natural_order
 from renobench.data.files.contents import Contents
 from renobench.data.files.reader import Reader
 from renobench.data.files.views import GRID_AXES, AxisName, Field
-from renobench.errors import UserError
+from renobench.support.errors import UserError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from renobench.data.generator import Generator
 from renobench.data.pde.problem import require_finer
 from renobench.data.source import Layout
 from renobench.frames import Frame, Space
-from renobench.options import Count, Positive
+from renobench.support.schema import Count, Positive
 
 _BANDLIMIT = 32  # of the cosine field whose sign places the materials
 

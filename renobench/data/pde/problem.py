@@ -14,10 +14,10 @@ from renobench.data.fields import gaussian_field
 from renobench.data.generator import PeriodicGenerator
 from renobench.data.pde.integrator import ETDRK4, Nonlinear
 from renobench.data.pde.spectral import SpectralGrid
-from renobench.errors import UserError
 from renobench.frames import Frame
-from renobench.options import Count, NonNegative, Positive
-from renobench.samples import chunks
+from renobench.kernels.chunks import chunks
+from renobench.support.errors import UserError
+from renobench.support.schema import Count, NonNegative, Positive
 
 _RATE_PER_STEP = 1.5  # RK4 is stable up to 2.8.
 _MIN_STEPS, _MAX_STEPS = 32, 10**6

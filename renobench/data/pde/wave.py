@@ -6,7 +6,7 @@ from torch import Tensor
 
 from renobench.data.pde.problem import LinearProblem
 from renobench.data.pde.spectral import SpectralGrid
-from renobench.options import Positive
+from renobench.support.schema import Positive
 
 
 @dataclass(frozen=True, kw_only=True)

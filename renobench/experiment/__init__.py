@@ -1,0 +1,1 @@
+"""The stages of a run, sweeps and launchers: all that the commands do."""

@@ -1,0 +1,1 @@
+"""The few fast operations, each beside its plain reference."""

@@ -1,0 +1,1 @@
+"""The model call, eq. 5.1 and eq. 3.6, errors, round-off and the verdict."""

@@ -1,1 +1,0 @@
-"""The stages of the work: plain functions of plain objects."""

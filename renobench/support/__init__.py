@@ -1,0 +1,1 @@
+"""What any program needs: errors, atomic files, limits, progress, signals and options."""
