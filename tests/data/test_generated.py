@@ -83,7 +83,7 @@ def test_the_file_has_the_documented_layout(tmp_path):
     with h5py.File(opened(tmp_path, "bandlimited").path) as file:
         assert file["train/input"].shape == file["train/target"].shape == (2, 1, 61, 61)
         assert file["test/input"].shape == file["test/target"].shape == (1, 1, 61, 61)
-        assert file.attrs["format_version"] == 1
+        assert file.attrs["format_version"] == 2
         assert yaml.safe_load(file.attrs["settings"])["bandlimit"] == 30
 
 
