@@ -60,6 +60,7 @@ def _generate(plan: Plan) -> int:
 
 
 def _report(plan: Plan) -> int:
+    from renobench.experiment.records import record_of
     from renobench.report.sweep import write_report
 
     settings, narrowing = plan.about_stored_runs(plan.words)
@@ -76,5 +77,5 @@ def _report(plan: Plan) -> int:
     if not runs:
         raise UserError(f"There is no such run in {shown_path(root)}. Name a sweep with runs=DIR.")
     folder = plan.named_folder() or root / f"report_{name_of(narrowing)}".rstrip("_")
-    write_report(runs, root, folder, settings["tolerance"])
+    write_report([record_of(run) for run in runs], root, folder, settings["tolerance"])
     return 0

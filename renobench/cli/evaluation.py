@@ -5,8 +5,10 @@ from renobench.cli.plan import Plan
 from renobench.cli.selection import finished_runs
 from renobench.cli.slurm import require_none_queued
 from renobench.experiment.evaluate import evaluation_of, is_current
+from renobench.experiment.records import record_of
 from renobench.frames import Frame
-from renobench.report.aliasing import verdict_tables, write_figure
+from renobench.report.aliasing import write_figure
+from renobench.report.verdicts import verdict_tables
 from renobench.runs.folder import Run
 from renobench.runs.job import Job, Settings
 from renobench.runs.rows import latest, read_rows, write_rows
@@ -55,7 +57,8 @@ def eval_resolution(plan: Plan) -> int:
     if rows:
         write_rows(folder / "aliasing.csv", rows)
         write_figure(folder, rows)
-        for table in verdict_tables(rows):
+        records = [record_of(Run(folder)) for folder in {row.run for row in rows}]
+        for table in verdict_tables(rows, records):
             table.show()
         say(f"\nTable:  {shown_path(folder / 'aliasing.csv')}")
         say(f"Figure: {shown_path(folder / 'aliasing.png')}")

@@ -13,8 +13,9 @@ from renobench.cli.plan import Plan
 from renobench.cli.slurm import require_none_queued
 from renobench.data.source import Source
 from renobench.experiment.evaluate import evaluation_of
-from renobench.report.aliasing import verdict_tables
+from renobench.experiment.records import record_of
 from renobench.report.sweep import require_report_folder, write_report
+from renobench.report.verdicts import verdict_tables
 from renobench.runs.folder import TRAINING_KEYS, Run, find_runs, flattened
 from renobench.runs.job import Settings
 from renobench.support.errors import FAILED, Interrupted, UserError
@@ -52,13 +53,15 @@ def train_or_run(command: str, plan: Plan) -> int:
         raise
     tolerance = wanted[0][0]["tolerance"]
     if plan.is_sweep:
-        write_report(find_runs(folder), folder, folder / "report", tolerance)
+        write_report(
+            [record_of(run) for run in find_runs(folder)], folder, folder / "report", tolerance
+        )
         return 0 if all(run.status()["state"] == "finished" for run in runs) else FAILED
     [run] = runs
     if (status := run.status())["state"] != "finished":
         raise UserError(f"{status.get('cause')} (Log: {shown_path(run.log_file)})")
     if command == "run":
-        for table in verdict_tables(run.rows(tolerance)):
+        for table in verdict_tables(run.rows(tolerance), [record_of(run)]):
             table.show()
         say(f"\nFigure: {shown_path(run.folder / 'aliasing.png')}")
     return 0

@@ -12,7 +12,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from renobench.measures.results import Verdict, verdict
-from renobench.runs.folder import Run
 from renobench.runs.rows import Row
 from renobench.support.figures import (
     MAX_CURVES,
@@ -24,7 +23,6 @@ from renobench.support.figures import (
     save,
     styled,
 )
-from renobench.support.tables import Table, percent, scientific
 
 Curves = Mapping[str, Sequence[Row]]  # Rows by label. Several runs under one label are averaged.
 
@@ -95,28 +93,6 @@ def by_run(rows: Sequence[Row]) -> Curves:
 
 def write_figure(folder: Path, rows: Sequence[Row]) -> None:
     save(aliasing_figure(by_run(rows)), folder / "aliasing.png")
-
-
-def verdict_tables(rows: Sequence[Row]) -> list[Table]:
-    """A table for each comparable setting, with a line for each run."""
-    tables = []
-    for comparable in grouped(rows, setting_of).values():
-        table = Table(
-            ["model", "test error", "largest ε", "shift error", "verdict"],
-            title=setting_title(comparable[0], rows),
-            notes=[tolerance_note(rows)],
-        )
-        for label, own in by_run(comparable).items():
-            error = on_training_grid(own, "test_error")
-            if error is None and own[0].inputs == "test":
-                error = Run(own[0].run).metrics().get("test_error")
-            cells = scientific(largest_eps(own)), scientific(on_training_grid(own, "shift_error"))
-            table.rows.append([label, percent(error), *cells, verdict_of(own).word])
-            table.notes += [label + remark for remark in remarks_on(own)]
-        if lost := on_training_grid(comparable, "target_aliasing"):
-            table.notes.append(f"{percent(lost)} of the target lies beyond the training grid.")
-        tables.append(table)
-    return tables
 
 
 def remarks_on(rows: Sequence[Row]) -> Iterator[str]:

@@ -92,9 +92,9 @@ def learning_curves(groups: Sequence[Group]) -> Figure:
     return figure
 
 
-def _history(record: Record) -> list[dict[str, float]]:
+def _history(record: Record) -> list:
     try:
-        return record.run.history()
+        return record.run.history().to_dict("records")
     except UserError:  # The run's final results stand without its curve.
         return []
 

@@ -3,7 +3,7 @@
 import json
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,15 @@ from renobench.report.aliasing import (
     on_training_grid,
     verdict_of,
 )
-from renobench.runs.folder import Run, label_of, training_settings
+from renobench.report.record import Record as Stored
 from renobench.runs.rows import Row
-from renobench.support.errors import UserError
 
 
 @dataclass
 class Record:
     """All that a report needs of one run. Only a run whose training has ended has results."""
 
-    run: Run
+    run: Stored
     state: str
     cause: str = ""
     settings: dict[str, Any] = field(default_factory=dict)  # empty if they cannot be read
@@ -39,23 +38,10 @@ class Record:
         return [row for row in self.rows if row not in own]
 
     @classmethod
-    def read(cls, run: Run, tolerance: float | None = None) -> Record:
-        record = cls(run, "failed")
-        try:
-            record.settings = training_settings(run.settings)
-            status = run.status()
-            if metrics := run.metrics():
-                record.metrics, record.rows = metrics, run.rows(tolerance)
-            elif status["state"] == "finished":
-                raise UserError(
-                    "Its metrics.json is missing. `renobench train resume=DIR` makes it."
-                )
-            record.state, record.cause = status["state"], status.get("cause", "")
-            if record.cause.startswith("interrupted"):  # It can go on, and Slurm may requeue it.
-                record.state = "interrupted"
-        except (UserError, OSError) as error:  # One damaged run must not hide the others.
-            record.cause = str(error)
-        return record
+    def read(cls, run: Stored, tolerance: float | None = None) -> Record:
+        metrics = asdict(run.metrics) if run.metrics else {}
+        rows = [replace(row, tolerance=tolerance or row.tolerance) for row in run.rows]
+        return cls(run, run.state, run.cause, dict(run.settings), metrics, rows)
 
 
 MEASURES: dict[str, Callable[[Record], float | None]] = {
@@ -96,8 +82,7 @@ class Group:
 
     @cached_property
     def model(self) -> str:
-        stored = self.finished[0].metrics.get("model") if self.finished else None
-        return stored or label_of(self.records[0].run.settings)
+        return (self.finished or self.records)[0].run.label
 
     @cached_property
     def spreads(self) -> dict[str, Spread]:

@@ -13,12 +13,12 @@ from renobench.report.aliasing import (
     aliasing_figure,
     grouped,
     paper_figure,
-    verdict_tables,
 )
 from renobench.report.groups import for_terminal, group_table
 from renobench.report.page import images_in, page
+from renobench.report.record import Record as Stored
 from renobench.report.summary import MEASURES, Group, Record, groups_of
-from renobench.runs.folder import Run
+from renobench.report.verdicts import verdict_tables
 from renobench.runs.rows import Row, write_rows
 from renobench.support import storage
 from renobench.support.csv_files import write_csv
@@ -34,21 +34,23 @@ def require_report_folder(folder: Path) -> None:
     figures = ("aliasing", "figure4", "error_vs_*", "learning_curves", "weights")
     names = [f"{name}.{ending}" for name in figures for ending in ("png", "pdf")]
     names += ["runs.csv", "aliasing.csv", "summary.csv", "summary.md", "summary.tex"]
-    storage.require_own(folder, _PAGE, [*names, Run.config_name])
+    storage.require_own(folder, _PAGE, [*names, "config.yaml"])
 
 
-def write_report(runs: Sequence[Run], root: Path, folder: Path, tolerance: float | None) -> None:
+def write_report(runs: Sequence[Stored], root: Path, folder: Path, tolerance: float | None) -> None:
     """Write into `folder` the report of `runs`, which lie below `root`, and print its tables."""
     require_report_folder(folder)
     records = [Record.read(run, tolerance) for run in runs]
     groups = groups_of(records)
     tables = [group_table(same) for same in grouped(groups, lambda g: g.data()).values()]
-    tables += verdict_tables([row for record in records for row in record.other_rows])
+    tables += verdict_tables([row for record in records for row in record.other_rows], runs)
     states = Counter(record.state for record in records)
     summary = f"{len(records)} run{'s' * (len(records) != 1)}: "
     summary += ", ".join(f"{count} {state}" for state, count in states.most_common())
     failures = [
-        [str(r.run.folder.relative_to(root)), r.cause] for r in records if r.state == "failed"
+        [str(r.run.folder.relative_to(root)), r.cause]
+        for r in records
+        if r.state in ("failed", "damaged")
     ]
     failed = [Table(["run", "cause"], failures, "Failures")] * bool(failures)
 
@@ -70,7 +72,7 @@ def write_report(runs: Sequence[Run], root: Path, folder: Path, tolerance: float
         for_terminal(table).show()
     say(f"\n{summary}")
     for record in records:
-        if record.state == "failed":
+        if record.state in ("failed", "damaged"):
             say(f"Failed: {shown_path(record.run.folder)}: {record.cause}", style="red")
     say(f"Report: {shown_path(page_file)}")
     if figure_file := figures.get("ε and test error against resolution"):
@@ -113,11 +115,7 @@ def _write_tidy(folder: Path, records: Sequence[Record], groups: Sequence[Group]
 def _figures(groups: Sequence[Group]) -> Iterator[tuple[str, str, Figure]]:
     """The file name, the heading and the figure of each that the stored results allow."""
     done = [group for group in groups if group.error.count]
-    wishes = {
-        name
-        for group in groups
-        for name in group.records[0].run.settings.get("experiment", {}).get("figures", [])
-    }
+    wishes = {name for group in groups for name in group.records[0].run.figures}
     curves: dict[str, list[Row]] = {}
     sets = grouped(done, lambda group: group.identity)
     titles = Counter(same[0].data() for same in sets.values())

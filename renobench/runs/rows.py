@@ -29,8 +29,8 @@ _ROWS = TypeAdapter(list[Row])
 
 
 def latest(rows: Iterable[Row]) -> list[Row]:
-    """The last of the `rows` for each run, data set and frame."""
-    return list({(r.run, r.data, r.frame, r.resolution): r for r in rows}.values())
+    """The last of the `rows` for each run, data set, frame and version of the model's code."""
+    return list({(r.run, r.data, r.frame, r.resolution, r.code): r for r in rows}.values())
 
 
 def write_rows(path: Path, rows: Sequence[Row]) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import rows_of
 
+from renobench.experiment.records import record_of
 from renobench.report.aliasing import aliasing_figure, by_run
 from renobench.report.comparisons import error_against
 from renobench.report.summary import Record, groups_of
@@ -63,7 +64,7 @@ def test_groups_over_the_finished_seeds_of_a_partial_sweep(cli):
     stored("c", model="cnn", width=16, depth=5)
     stored("d", seed=9, width=8, depth=2).metrics_file.write_text("{")
     output = cli("report runs=s")
-    assert "10 runs: 6 finished, 2 failed, 1 running, 1 pending" in output
+    assert "10 runs: 6 finished, 1 running, 1 failed, 1 pending, 1 damaged" in output
     assert "30.00 ± 26.46%" in output
     assert "1/5" in output
     summary = [r for r in rows_of("s/report/summary.csv") if r["measure"] == "test_error"]
@@ -84,7 +85,7 @@ def test_groups_over_the_finished_seeds_of_a_partial_sweep(cli):
 def test_the_plotted_points_are_the_means(cli):
     for seed, width, error in [(0, 4, 0.1), (1, 4, 0.3), (0, 8, 0.05)]:
         stored(f"{width}-{seed}", error, seed=seed, width=width)
-    groups = groups_of([Record.read(run) for run in find_runs(Path("s"))])
+    groups = groups_of([Record.read(record_of(run)) for run in find_runs(Path("s"))])
     line = error_against(groups, "model.width").axes[0].lines[0]
     assert line.get_xydata().ravel() == pytest.approx([4, 0.2, 8, 0.05])
 
@@ -146,7 +147,7 @@ def test_the_spellings_of_a_number_are_one_setting(cli):
     for seed, beta in enumerate([4, 4.0, "4", "4e0"]):
         stored(f"a{seed}", seed=seed, beta=beta)
     stored("b", beta="4.5")
-    groups = groups_of([Record.read(run) for run in find_runs(Path("s"))])
+    groups = groups_of([Record.read(record_of(run)) for run in find_runs(Path("s"))])
     assert [(g.varied["model.beta"], len(g.finished)) for g in groups] == [(4, 4), (4.5, 1)]
     assert "4 runs" in cli("report runs=s model.beta=4")
 
@@ -156,13 +157,13 @@ def test_models_are_compared_on_the_resolutions_that_all_have(cli):
     for run in (cnn, fine):
         run.add_rows([replace(run.rows()[1], resolution=99, eps_l2=0.7, eps_varying=0.7)])
     assert "that all runs have: [9, 12]" in " ".join(cli("report runs=s").split())
-    groups = groups_of([Record.read(run) for run in find_runs(Path("s"))])
+    groups = groups_of([Record.read(record_of(run)) for run in find_runs(Path("s"))])
     assert [g.spreads["largest_eps"].mean for g in groups] == [0.01, 0.01, 0]
     assert {g.verdict for g in groups} == {"not equivalent"}
     lone = stored("d", model="unet")
     write_rows(lone.aliasing_file, [replace(lone.rows()[1], resolution=40)])
     assert "no spanning resolution in common" in " ".join(cli("report runs=s").split())
-    groups = groups_of([Record.read(run) for run in find_runs(Path("s"))])
+    groups = groups_of([Record.read(record_of(run)) for run in find_runs(Path("s"))])
     assert [g.spreads["largest_eps"].mean for g in groups] == [0.7, 0.01, 0.7, 0.01]
     assert "takes no eval.resolutions" in cli("report runs=s eval.resolutions=[9]", 2)
 
@@ -193,7 +194,10 @@ def test_grids_on_which_a_model_failed_are_named(cli):
 
 def test_cures_of_different_strength_are_not_taken_for_seeds(cli):
     stored("a", cure={"name": "penalty", "penalty": 1}), stored("b", cure={"penalty": 30})
-    labels = {group.label() for group in groups_of([*map(Record.read, find_runs(Path("s")))])}
+    labels = {
+        group.label()
+        for group in groups_of([Record.read(record_of(r)) for r in find_runs(Path("s"))])
+    }
     assert labels == {"fno + penalty, penalty=1", "fno + penalty, penalty=30"}
 
 

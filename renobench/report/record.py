@@ -1,0 +1,68 @@
+"""What a report needs to know of a run. It reads no run's folder itself."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from renobench.runs.rows import Row
+
+type Setting = bool | int | float | str | list[Setting] | None
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A histogram of a model's weights, with maximum-likelihood fits."""
+
+    range: tuple[float, float]
+    density: tuple[float, ...]
+    gaussian: tuple[float, float]  # mean and standard deviation
+    laplace: tuple[float, float]  # median and scale
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metrics:
+    """The results of training, under their names in metrics.json. None is "not measured"."""
+
+    data: str  # the data set's identity
+    frame: str  # the kind of the training frame
+    code: str = ""  # a hash of the user's model code at training
+    train_error: float | None = None
+    test_error: float | None = None
+    train_error_varying: float | None = None  # relative to the target's variation
+    test_error_varying: float | None = None
+    train_error_by_channel: Sequence[float] | None = None
+    test_error_by_channel: Sequence[float] | None = None
+    target_aliasing: float | None = None
+    parameters: int | None = None
+    train_seconds: float | None = None
+    weights: Weights | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """One run, in any state.
+
+    Attributes:
+        state: "pending", "running", "finished", "interrupted", "failed" or "damaged".
+        cause: Why a run has failed or is damaged.
+        label: The model's name, with any cure.
+        settings: Those that decide the trained weights, under dotted keys, with each group's option
+            as `model.name` and so on. Empty if they cannot be read.
+        figures: The further figures that the run's experiment asks for.
+        metrics: None until training has ended.
+        rows: The run's evaluations, each with the tolerance that it stored.
+        history: Reads a table with a row per epoch: `epoch`, `train_loss` and, with a test set,
+            `test_error` and perhaps `test_error_varying`. It may raise a `UserError`.
+    """
+
+    folder: Path
+    state: str
+    cause: str = ""
+    label: str = ""
+    settings: Mapping[str, Setting] = field(default_factory=dict)
+    figures: Sequence[str] = ()
+    metrics: Metrics | None = None
+    rows: Sequence[Row] = ()
+    history: Callable[[], pd.DataFrame] = pd.DataFrame
