@@ -38,7 +38,7 @@ def plain_loop(model: nn.Module, x: Tensor, sizes: Sequence[int]) -> list[float]
 
 
 def sweep(_: Path) -> Iterator[Line]:
-    ours, theirs = FNO().to(DEVICE), twin(2, 32, 4, 8).to(DEVICE).eval()
+    ours, theirs = FNO(width=32, max_wavenumber=8).to(DEVICE), twin(2, 32, 4, 8).to(DEVICE).eval()
     x = torch.randn(8, 1, 61, 61, device=DEVICE)
     for name, sizes in (
         ("100 odd sizes, 23² to 221²", range(23, 222, 2)),

@@ -1,9 +1,4 @@
 # The Bregman FNO with every activation projected on the band.
+defaults: [fno_alias_free, _self_]
 _target_: renobench.models.AliasFreeBFNO
-width: 24
-depth: 4
-max_wavenumber: 12
 activation: softplus
-beta: 4.0 # The sharpness of softplus.
-bandlimit: null # The training frame's, unless set.
-default_lr: 0.01

@@ -1,9 +1,3 @@
 # The residual FNO: v ← v + σ(A v).
+defaults: [fno, _self_]
 _target_: renobench.models.ResFNO
-width: 24
-depth: 4
-max_wavenumber: 12
-activation: gelu
-beta: 4.0 # The sharpness of softplus.
-padding: 0.125 # The fraction of the domain that is added to non-periodic axes.
-default_lr: 0.01

@@ -1,6 +1,7 @@
 """Pointwise activations. An invertible σ comes with its Legendre function ψ, where σ⁻¹ = ψ′."""
 
 from abc import ABC, abstractmethod
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch.nn import functional
 from renobench.frames.products import elementwise
 from renobench.frames.residual import SOFTPLUS_THRESHOLD
 from renobench.support.errors import UserError
+from renobench.support.options import packaged
 
 
 class Activation(nn.Module, ABC):
@@ -135,10 +137,10 @@ ACTIVATIONS: dict[str, type[Activation]] = {
     "isru": ISRU,
     "leaky_relu": LeakyReLU,
 }
-BETA = 4.0  # Smooth enough to be dealiased, and bent enough to learn quickly.
+_BETA = cast(float, packaged("model", "fno")["beta"])  # for the models without a key of their own
 
 
-def make_activation(name: str, beta: float = BETA) -> Activation:
+def make_activation(name: str, beta: float = _BETA) -> Activation:
     if name not in ACTIVATIONS:
         raise UserError(f"Unknown activation {name!r}. Choose from: {', '.join(ACTIVATIONS)}.")
     return Softplus(beta) if name == "softplus" else ACTIVATIONS[name]()

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from renobench.models.base_two import in_base_two
 from renobench.models.fourier import FourierNetwork, Layer
 from renobench.models.layers import Affine
+from renobench.support.options import option
 
 
 class BregmanLayer(Layer):
@@ -14,6 +15,7 @@ class BregmanLayer(Layer):
         return self.affine(self.activation(h), plus=h)
 
 
+@option("model", "bfno")
 class BFNO(FourierNetwork):
     """h ← h + A σ(h). A starts at zero, so each layer starts as the identity."""
 
@@ -30,6 +32,7 @@ class BFNO(FourierNetwork):
         return super()._network(x) if y is None else y
 
 
+@option("model", "bfno_alias_free")
 class AliasFreeBFNO(BFNO):
     """h ← h + A P_K σ(h).
 

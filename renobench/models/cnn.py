@@ -8,9 +8,11 @@ from renobench.frames import Frame
 from renobench.models.activations import make_activation
 from renobench.models.layers import Conv, Coordinates
 from renobench.models.model import Model
+from renobench.support.options import DEFAULT, option
 from renobench.support.schema import Count, Depth, Dimension
 
 
+@option("model", "cnn")
 class CNN(Model):
     """`depth` convolutions, each followed by σ, and a pointwise one to the output channels."""
 
@@ -19,10 +21,10 @@ class CNN(Model):
         dim: Dimension = 2,
         in_channels: Count = 1,
         out_channels: Count = 1,
-        width: Count = 16,
-        depth: Depth = 4,
-        kernel_size: Count = 5,
-        activation: str = "gelu",
+        width: Count = DEFAULT,
+        depth: Depth = DEFAULT,
+        kernel_size: Count = DEFAULT,
+        activation: str = DEFAULT,
         frame: Frame | None = None,
     ) -> None:
         super().__init__(dim, frame)

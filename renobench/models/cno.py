@@ -10,6 +10,7 @@ from renobench.models.activations import make_activation
 from renobench.models.layers import Conv, Coordinates
 from renobench.models.model import FixedGridModel
 from renobench.models.unet import Level
+from renobench.support.options import DEFAULT, option
 from renobench.support.schema import Count, Depth, Dimension
 
 
@@ -29,6 +30,7 @@ def _resized(x: Tensor, shape: Sequence[int], like: Frame) -> Tensor:
     return change_frame(x, like.resized(x.shape[2:]), like.resized(shape))
 
 
+@option("model", "cno")
 class CNO(FixedGridModel):
     """A U-Net whose activations are oversampled and whose scales change by ideal filters.
 
@@ -40,9 +42,9 @@ class CNO(FixedGridModel):
         dim: Dimension = 2,
         in_channels: Count = 1,
         out_channels: Count = 1,
-        width: Count = 16,
-        depth: Depth = 3,
-        activation: str = "gelu",
+        width: Count = DEFAULT,
+        depth: Depth = DEFAULT,
+        activation: str = DEFAULT,
         frame: Frame | None = None,
     ) -> None:
         super().__init__(dim, frame)

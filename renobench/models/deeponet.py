@@ -11,11 +11,13 @@ from renobench.measures.wrapper import Wrapped
 from renobench.models.activations import make_activation
 from renobench.models.layers import feed_forward
 from renobench.models.model import FixedGridModel
+from renobench.support.options import DEFAULT, option
 from renobench.support.schema import Count, Depth, Dimension
 
 _TRUNK_WAVENUMBER = 8
 
 
+@option("model", "deeponet")
 class DeepONet(FixedGridModel):
     """u(c)(x) = Σᵢ branchᵢ(c) trunkᵢ(x), over `width` terms."""
 
@@ -26,9 +28,9 @@ class DeepONet(FixedGridModel):
         dim: Dimension = 2,
         in_channels: Count = 1,
         out_channels: Count = 1,
-        width: Count = 128,
-        depth: Depth = 2,
-        activation: str = "gelu",
+        width: Count = DEFAULT,
+        depth: Depth = DEFAULT,
+        activation: str = DEFAULT,
         frame: Frame | None = None,
     ) -> None:
         super().__init__(dim, frame)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from renobench.models.fourier import FourierNetwork, Layer
 from renobench.models.layers import Affine, activated
+from renobench.support.options import option
 
 
 class FourierLayer(Layer):
@@ -14,6 +15,7 @@ class FourierLayer(Layer):
         return activated(self.activation, self.affine, v)
 
 
+@option("model", "fno")
 class FNO(FourierNetwork):
     """v ← σ(A v), with no σ after the last layer."""
 
@@ -45,6 +47,7 @@ class FNO(FourierNetwork):
         )
 
 
+@option("model", "fno_alias_free")
 class AliasFreeFNO(FNO):
     """v ← P_K σ(A v)."""
 

@@ -6,11 +6,12 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from renobench.frames import Frame, Space, change_frame
-from renobench.models.activations import BETA, make_activation, require_inverse
+from renobench.models.activations import make_activation, require_inverse
 from renobench.models.layers import Affine, Coordinates, Dealiased, Pointwise, activated
 from renobench.models.model import Model
 from renobench.models.watching import is_watched
 from renobench.support.errors import UserError
+from renobench.support.options import DEFAULT
 from renobench.support.schema import Count, Depth, Dimension, Natural, NonNegative, Positive
 
 
@@ -32,17 +33,16 @@ class FourierNetwork(Model, ABC):
         dim: Dimension = 2,
         in_channels: Count = 1,
         out_channels: Count = 1,
-        width: Count = 32,
-        depth: Depth = 4,
-        max_wavenumber: Natural = 8,
-        activation: str | None = None,
-        beta: Positive = BETA,
-        padding: NonNegative = 0.125,
+        width: Count = DEFAULT,
+        depth: Depth = DEFAULT,
+        max_wavenumber: Natural = DEFAULT,
+        activation: str = DEFAULT,
+        beta: Positive = DEFAULT,
+        padding: NonNegative = DEFAULT,
         bandlimit: Count | None = None,
         frame: Frame | None = None,
     ) -> None:
         super().__init__(dim, frame)
-        activation = activation or ("softplus" if self.bregman else "gelu")
         if self.bregman:
             require_inverse(activation)
         bandlimits = [

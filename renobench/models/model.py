@@ -1,16 +1,10 @@
 """What our models share."""
 
-import inspect
-from functools import wraps
-from typing import Any
-
 from torch import Tensor, nn
 
 from renobench.frames import Frame
 from renobench.measures.wrapper import Wrapped
-from renobench.models.watching import is_ours
 from renobench.support.errors import UserError
-from renobench.support.schema import checked
 
 
 class Model(nn.Module):
@@ -22,19 +16,6 @@ class Model(nn.Module):
     takes_frame = True
     # Samples do not interact, so a batch is trained on in pieces of this many cache-sized chunks.
     piece_scale = 2
-
-    def __init_subclass__(cls) -> None:
-        """Refuse in Python the arguments that a config would be refused for."""
-        constructor = cls.__init__
-
-        @wraps(constructor)
-        def checking(self: Model, *args: Any, **kwargs: Any) -> None:
-            given = inspect.signature(cls).bind(*args, **kwargs).arguments
-            checked(cls, {k: v for k, v in given.items() if k != "frame"}, "", supplied=["frame"])
-            constructor(self, *args, **kwargs)
-
-        if "__init__" in vars(cls) and is_ours(cls):
-            cls.__init__ = checking  # type: ignore[method-assign]
 
     def __init__(self, dim: int, frame: Frame | None) -> None:
         super().__init__()

@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from renobench.models.fourier import FourierNetwork, Layer
 from renobench.models.layers import Affine, activated
+from renobench.support.options import option
 
 
 class ResidualLayer(Layer):
@@ -11,6 +12,7 @@ class ResidualLayer(Layer):
         return v + activated(self.activation, self.affine, v)
 
 
+@option("model", "resfno")
 class ResFNO(FourierNetwork):
     """v ← v + σ(A v)."""
 

@@ -8,9 +8,11 @@ from renobench.frames import Frame, change_frame
 from renobench.models.activations import make_activation
 from renobench.models.layers import SpectralConv, feed_forward
 from renobench.models.model import Model
+from renobench.support.options import DEFAULT, option
 from renobench.support.schema import Count, Depth, Dimension, Natural
 
 
+@option("model", "sno")
 class SNO(Model):
     """Analysis, a network from coefficients to coefficients, and synthesis.
 
@@ -25,10 +27,10 @@ class SNO(Model):
         dim: Dimension = 2,
         in_channels: Count = 1,
         out_channels: Count = 1,
-        width: Count = 256,
-        depth: Depth = 2,
-        max_wavenumber: Natural = 8,
-        activation: str = "gelu",
+        width: Count = DEFAULT,
+        depth: Depth = DEFAULT,
+        max_wavenumber: Natural = DEFAULT,
+        activation: str = DEFAULT,
         frame: Frame | None = None,
     ) -> None:
         super().__init__(dim, frame)

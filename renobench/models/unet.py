@@ -11,6 +11,7 @@ from renobench.frames import Frame
 from renobench.models.activations import make_activation
 from renobench.models.layers import Conv, Coordinates
 from renobench.models.model import Model
+from renobench.support.options import DEFAULT, option
 from renobench.support.schema import Count, Depth, Dimension
 
 Resize = Callable[[Tensor, Sequence[int]], Tensor]
@@ -48,6 +49,7 @@ def _pool_or_repeat(x: Tensor, shape: Sequence[int]) -> Tensor:
     return pool(x, 2, ceil_mode=True)
 
 
+@option("model", "unet")
 class UNet(Model):
     """`depth` scales, each half as fine and twice as wide as the last, with max pooling.
 
@@ -60,9 +62,9 @@ class UNet(Model):
         dim: Dimension = 2,
         in_channels: Count = 1,
         out_channels: Count = 1,
-        width: Count = 16,
-        depth: Depth = 3,
-        activation: str = "gelu",
+        width: Count = DEFAULT,
+        depth: Depth = DEFAULT,
+        activation: str = DEFAULT,
         frame: Frame | None = None,
     ) -> None:
         super().__init__(dim, frame)

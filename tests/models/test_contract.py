@@ -2,32 +2,27 @@
 
 import pytest
 import torch
-import yaml
 from helpers import bandlimited, close, periodic
 from torch import nn
 
 from renobench import audit, models
-from renobench.cli.usage import CONF
 from renobench.frames import Frame
 from renobench.measures.evaluation import measure
 from renobench.measures.results import verdict
 from renobench.measures.samples import Split
 from renobench.measures.wrapper import is_wrapped
 from renobench.support.errors import UserError
-from renobench.support.options import Option
+from renobench.support.options import Option, option_names
 from renobench.training.normalised import Normalised
 
-NAMES = sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
+NAMES = option_names("model")
 EQUIVALENT = {"sno", "fno_alias_free", "bfno_alias_free", "cno", "deeponet"}
 
 
 def built(name, frame, channels=(1, 1)):
-    option = yaml.safe_load((CONF / "model" / f"{name}.yaml").read_text()) | {
-        "width": 4,
-        "depth": 2,
-    }
+    option = Option.of("model", name, width=4, depth=2)
     offers = {"dim": frame.dim, "in_channels": channels[0], "out_channels": channels[1]}
-    model = Option.parse("model", option).build(nn.Module, frame=frame, **offers).double()
+    model = option.build(nn.Module, frame=frame, **offers).double()
     for parameter in model.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)
     return model
@@ -48,6 +43,14 @@ def test_any_dimension_channels_and_grid(name, shape):
     rows = measure(model, x, frame, [frame.resized([n + k for n in shape]) for k in (1, 6)])
     assert verdict(rows).equivalent is (name in EQUIVALENT)
     assert is_wrapped(model) is (name in ("cno", "deeponet"))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_python_has_the_defaults_of_the_config(name):
+    option = Option.of("model", name)
+    states = option.resolve(nn.Module)().state_dict(), option.build(nn.Module).state_dict()
+    in_python, in_config = ({key: value.shape for key, value in s.items()} for s in states)
+    assert in_python == in_config
 
 
 @pytest.mark.parametrize("name", NAMES)
