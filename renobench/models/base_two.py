@@ -16,7 +16,6 @@ from renobench.models.activations import Softplus
 from renobench.models.fourier import FourierNetwork, Layer, Projection
 from renobench.models.layers import Affine, Pointwise
 from renobench.models.watching import is_watched
-from renobench.support.allocator import expect_tensors_like
 
 _MAX_BETA = 8  # In float32 2ᵍ overflows where βh > 88, which a larger β would make common.
 
@@ -30,7 +29,6 @@ def in_base_two(model: FourierNetwork, bregman: type[Layer], x: Tensor) -> Tenso
     beta = cast(Softplus, layers[0].activation).beta
     unit, grid = beta / LN2, x.shape[2:]
     g = OverChannels.run(x, unit * lifting.weight, unit * lifting.bias, None)
-    expect_tensors_like(g)
     for layer in layers:
         k, w = layer.affine.spectral, layer.affine.pointwise
         transform = mode_transform(grid, k.wavenumbers, k.periods, k.real.dtype, x.device)

@@ -17,7 +17,6 @@ from renobench.frames.products import OverChannels, elementwise
 from renobench.measures.batch import require_grid
 from renobench.models.activations import GELU
 from renobench.models.watching import is_watched
-from renobench.support.allocator import expect_tensors_like
 from renobench.support.errors import UserError
 
 
@@ -76,7 +75,6 @@ class Affine(nn.Module):
             parameter.data *= gain
 
     def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
-        expect_tensors_like(v)
         k, w = self.spectral, self.pointwise
         if is_watched(k, w):
             return k(v, w(v, plus))
@@ -157,7 +155,6 @@ class Conv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(out_channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        expect_tensors_like(x)
         x = x.movedim(1, -1)  # The fast convolutions want the channels last in memory.
         for dim in self.circular if self.reach else ():
             n = x.shape[dim]

@@ -37,7 +37,7 @@ def tune_process() -> None:
     torch.set_num_threads(min(torch.get_num_threads(), cores()))
     torch.backends.cudnn.deterministic = True
     torch.backends.cudnn.allow_tf32 = False  # Its round-off would count in the penalty on ε.
-    keep_freed_memory(of_any_size=True)
+    keep_freed_memory()
 
 
 def provenance(device: torch.device) -> dict[str, Any]:
