@@ -10,8 +10,10 @@ from torch import Tensor
 from renobench.data.fields import gaussian_field, squared_wavenumbers
 from renobench.data.generator import PeriodicGenerator
 from renobench.frames import Space
+from renobench.support.options import option
 
 
+@option("data", "bandlimited")
 @dataclass(frozen=True, kw_only=True)
 class Bandlimited(PeriodicGenerator):
     """f ↦ g + ½ P_K(f·g), where g is f with mode k damped by 1/(1 + |k|²/16).

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -22,6 +21,7 @@ from renobench.measures.samples import Split
 from renobench.support import storage
 from renobench.support.errors import UserError, one_line
 from renobench.support.limits import require_disk, require_memory
+from renobench.support.options import DEFAULT
 from renobench.support.schema import Count, Dimension, Natural
 from renobench.support.terminal import progress
 
@@ -37,12 +37,14 @@ class Generator(Source):
     not depend on how many others there are, and no test sample is a training sample.
     """
 
-    n_train: Count
-    n_test: Natural
-    seed: Natural = 0
+    n_train: Count = DEFAULT
+    n_test: Natural = DEFAULT
+    seed: Natural = DEFAULT
 
     exact: ClassVar[bool] = False  # Whether the stored frame holds the pairs whole.
     chunk_scale: ClassVar[int] = 1
+    # Raise it when the same settings give other pairs, or a cached file may hold wrong ones.
+    revision: ClassVar[int] = 0
 
     @abstractmethod
     def pairs(
@@ -61,17 +63,21 @@ class Generator(Source):
                 if not path.exists():  # Another job may have made it while this one waited.
                     storage.remove_leftovers(path)
                     self._write(path, device)
-        splits = self._read(path)
-        truths = (splits["truth"],) if "truth" in splits else ()
-        return Dataset(path.stem, path, splits["train"], splits.get("test"), truths, self.exact)
+        return self._read(path)
 
-    @property
-    def name(self) -> str:
-        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
+    def reopen(self, cache: Path, identity: str, device: torch.device) -> Dataset:
+        if identity == self.identity_now(cache):
+            return self.open(cache, device)
+        if not (path := cache / f"{identity}.h5").exists():
+            raise UserError(
+                f"The run's data {path} is gone, and the {self.name} generator has changed since. "
+                "Restore that file, name its folder with paths.data, or train a new run."
+            )
+        return self._read(path)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, object]:
         """All that decides the pairs."""
-        return asdict(self)
+        return asdict(self) | ({"revision": self.revision} if self.revision else {})
 
     def identity_now(self, cache: Path) -> str:
         return identity_of(self.name, self.facts())
@@ -139,7 +145,7 @@ class Generator(Source):
                             file[home][array][part] = stored.float().cpu().numpy()
                     advance(len(numbers))
 
-    def _read(self, path: Path) -> dict[str, Split]:
+    def _read(self, path: Path) -> Dataset:
         try:
             file = h5py.File(path, "r", locking=False)
             version = file.attrs["format_version"]
@@ -149,21 +155,24 @@ class Generator(Source):
         storage.check_version(version, path)
         if not whole:
             raise _damaged(path, "an array has the wrong shape")
-        return {
+        splits = {
             name: Split(_Cached(file[name]["input"]), _Cached(file[name]["target"]), frame)
             for name, (_, frame) in self._groups().items()
         }
+        truths = (splits["truth"],) if "truth" in splits else ()
+        return Dataset(path.stem, path, splits["train"], splits.get("test"), truths, self.exact)
 
 
 @dataclass(frozen=True, kw_only=True)
 class PeriodicGenerator(Generator):
     """One channel in and out, on a periodic grid that holds the inputs' bandlimit."""
 
-    dim: Dimension = 2
-    resolution: Count = 61
-    bandlimit: Count = 30
+    dim: Dimension = DEFAULT
+    resolution: Count = DEFAULT
+    bandlimit: Count = DEFAULT
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.resolution < 2 * self.bandlimit + 1:
             raise UserError(
                 f"A grid of {self.resolution} points is too coarse for the bandlimit "

@@ -10,8 +10,10 @@ from torch import Tensor
 
 from renobench.data.fields import gaussian_field
 from renobench.data.generator import PeriodicGenerator
+from renobench.support.options import option
 
 
+@option("data", "random_pairs")
 @dataclass(frozen=True, kw_only=True)
 class RandomPairs(PeriodicGenerator):
     """White noise of bandlimit K: on 2K + 1 points, independent normal values of deviation 1/3."""

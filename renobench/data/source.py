@@ -3,16 +3,18 @@
 import hashlib
 import json
 import operator
+import os
+import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from renobench.frames import Frame
-from renobench.measures.samples import Split
+from renobench.measures.samples import Samples, Split
 from renobench.support.errors import UserError
+from renobench.support.options import DEFAULT, Option, made_with
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Layout:
     in_channels: int
     out_channels: int
 
-    def offers(self) -> dict[str, Any]:
+    def offers(self) -> dict[str, object]:
         """The arguments that a model's constructor gets if it names them."""
         return {"dim": self.frame.dim, **vars(self)}
 
@@ -66,8 +68,17 @@ class Dataset:
         ]
 
 
+@dataclass(frozen=True, kw_only=True)
 class Source(ABC):
-    """The settings of a data set. Making one checks them, and is quick."""
+    """The settings of a data set, as dataclass fields. Making one checks them, and is quick.
+
+    In its methods, `cache` is the folder for data (paths.data), and `device` is where missing
+    samples are generated. Samples always come as float32 on the CPU.
+    """
+
+    def __post_init__(self) -> None:
+        for name in (field.name for field in fields(self) if getattr(self, field.name) is DEFAULT):
+            raise UserError(f"{type(self).__name__} has no default for {name}. Give it a value.")
 
     @abstractmethod
     def layout(self) -> Layout:
@@ -75,10 +86,56 @@ class Source(ABC):
 
     @abstractmethod
     def open(self, cache: Path, device: torch.device) -> Dataset:
-        """The data set, as float32 on the CPU. What is missing is made on `device`, in `cache`."""
+        """The data set as these settings give it today, for a new run."""
+
+    def reopen(self, cache: Path, identity: str, device: torch.device) -> Dataset:
+        """The data of a stored run, whose training split is the one that had this `identity`.
+
+        The result has another identity only if its test set is no longer the run's.
+        """
+        dataset = self.open(cache, device)
+        dataset.require_identity(identity)
+        return dataset
+
+    def inputs(self, cache: Path, device: torch.device) -> tuple[Samples, Frame]:
+        """Inputs (sample, channel, *grid) on which to try a model, and their frame."""
+        split = self.open(cache, device).held_out
+        return split.input, split.frame
+
+    def tested_on(self, path: str, target_path: str | None = None) -> Source:
+        """The same training split, with the test samples of the file `path`.
+
+        `target_path` has their targets, if those are in a file of their own.
+        """
+        raise UserError("eval.test_path is for runs that are trained on a file. Leave it out.")
+
+    def as_option(self, cache: Path) -> Option:
+        """The `data` section from which a later command can build this source again."""
+        kind, packaged = type(self), made_with(self)
+        keys = packaged[1] if packaged else [field.name for field in fields(self) if field.init]
+        try:
+            values = json.loads(json.dumps({k: getattr(self, k) for k in keys}, default=os.fspath))
+        except TypeError as error:
+            raise UserError(
+                f"The settings of {kind.__name__} cannot be stored. Use only numbers, text and "
+                "lists, or pass its samples to renobench.data.from_tensors."
+            ) from error
+        if packaged:
+            return Option.of("data", packaged[0], **values)
+        if kind.__module__ == "__main__" or "<locals>" in kind.__qualname__:
+            raise UserError(
+                f"A stored run could not import {kind.__name__}. Define it at the top level of a "
+                "module, or pass its samples to renobench.data.from_tensors."
+            )
+        return Option("data", self.name, f"{kind.__module__}.{kind.__qualname__}", values)
+
+    @property
+    def name(self) -> str:
+        """The class's name in snake case."""
+        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
 
     def identity_now(self, cache: Path) -> str | None:
-        """The data's identity, which a changed file or solver alters while the settings stay."""
+        """The identity that `open` would give, if it is known without generating the data."""
         return None
 
     def test_count(self) -> int | None:
@@ -97,7 +154,7 @@ def require_unchanged(path: Path | str, identity: str, trained_on: str) -> None:
         )
 
 
-def identity_of(name: str, facts: Any) -> str:
+def identity_of(name: str, facts: object) -> str:
     """`name` with a hash of the `facts` that decide a data set's content."""
     text = json.dumps(facts, sort_keys=True, default=str)
     return f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:10]}"

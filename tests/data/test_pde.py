@@ -1,4 +1,5 @@
 import math
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -16,10 +17,11 @@ from renobench.data.pde.integrator import phi
 from renobench.data.pde.navier_stokes import NavierStokes
 from renobench.data.pde.poisson import Poisson
 from renobench.data.pde.wave import Wave
+from renobench.data.source import identity_of
 from renobench.support.errors import UserError
 
 ANY = {"n_train": 1, "n_test": 1}
-FINE = ANY | {"truth_resolution": 127}
+FINE = ANY | {"resolution": 61, "truth_resolution": 127, "amplitude": 1.0}
 CPU = torch.device("cpu")
 TAU = 2 * math.pi
 
@@ -57,7 +59,7 @@ def test_allen_cahn_follows_its_ode_and_its_diffusion():
 
 @pytest.mark.parametrize(("nu", "decay"), [(0.1, 2), (0.01, 0)])
 def test_allen_cahn_follows_the_modes_that_decay_within_its_first_step(nu, decay):
-    problem = AllenCahn(**FINE, dim=1, diffusivity=nu, time=4, amplitude=0.3, decay=decay)
+    problem = AllenCahn(**FINE | {"amplitude": 0.3}, dim=1, diffusivity=nu, time=4, decay=decay)
     start, end = (u.flatten().numpy() for u in problem.pairs([np.random.default_rng(0)], CPU))
     symbol = 1 - nu * (TAU * np.fft.fftfreq(127, 1 / 127)) ** 2
     linear = circulant(np.fft.ifft(symbol).real)
@@ -87,12 +89,11 @@ def test_a_solution_that_has_nearly_gone_is_not_its_own_round_off(kind):
         kind(**sizes, viscosity=2, time=1).pairs([np.random.default_rng(0)], CPU)
 
 
-def test_only_data_that_was_cached_wrong_has_a_new_name(tmp_path):
-    def name(nu):
-        return AllenCahn(**FINE, dim=1, diffusivity=nu, time=4).open(tmp_path, CPU).identity
-
-    assert name(0.001) == "allen_cahn-fcb0734dd3"
-    assert name(0.1) != "allen_cahn-1c74e33b58"
+@pytest.mark.parametrize("diffusivity", [0.001, 0.1])
+def test_no_file_of_an_earlier_solver_serves_a_new_run(diffusivity, tmp_path):
+    problem = AllenCahn(dim=1, diffusivity=diffusivity)
+    earlier = [identity_of("allen_cahn", asdict(problem) | tag) for tag in ({}, {"solver": 2})]
+    assert problem.identity_now(tmp_path) not in earlier
 
 
 def test_navier_stokes_damps_a_taylor_green_vortex():

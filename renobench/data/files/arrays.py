@@ -39,7 +39,8 @@ class Array(Protocol):
 class ArrayFile:
     """A file's numeric arrays by name. Groups such as Sample_0, Sample_1, … appear as `*`."""
 
-    def __init__(self, path: Path, stamp: tuple[int, ...]) -> None:
+    def __init__(self, path: Path, stamp: object, content: Any = None) -> None:
+        self.content = content
         self.path, self.stamp = path, stamp
         self.hdf5: Any = None
         try:
@@ -76,12 +77,14 @@ class ArrayFile:
         return UserError(f"{cause}. {self.path} holds: {shown or 'no real arrays'}. {remedy}")
 
     def require_unchanged(self) -> None:
-        if _stamp(self.path) != self.stamp:
+        if self.content is None and _stamp(self.path) != self.stamp:
             raise UserError(f"{self.path} has changed while in use. Start a new run.")
 
     def _arrays(self) -> Iterator[tuple[str, Any]]:
         suffix = self.path.suffix.lower()
-        if h5py.is_hdf5(self.path):
+        if self.content is not None:
+            yield from _members(self.content, "")
+        elif h5py.is_hdf5(self.path):
             self.hdf5 = h5py.File(self.path, "r", locking=False, rdcc_nbytes=2**26)
             for name, array in _datasets(self.hdf5):
                 from_matlab = suffix == ".mat" or "MATLAB_class" in getattr(array, "attrs", ())

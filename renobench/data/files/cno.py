@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from renobench.data.files.arrays import ArrayFile
 from renobench.data.files.contents import Contents
 from renobench.data.files.reader import Reader
-from renobench.data.files.views import GRID_AXES, Field
+from renobench.data.files.views import GRID_AXES, Field, Times
+from renobench.support.options import option
 
 
+@option("data", "cno")
 @dataclass(frozen=True, kw_only=True)
 class CNOFile(Reader):
     """These files store no grid, so they are read as non-periodic nodes unless `frame` is set."""
+
+    input_time: Times = 0
+    target_time: Times = -1
 
     def contents(self, file: ArrayFile) -> Contents:
         names = {name.lower(): name for name in file.arrays}

@@ -6,6 +6,7 @@ from renobench.data.files.arrays import ArrayFile
 from renobench.data.files.contents import Contents
 from renobench.data.files.reader import Reader
 from renobench.data.files.views import AxisName, Field, Times
+from renobench.support.options import option
 
 # The input, the target, the target's axes and the frame: Darcy, Burgers and Navier-Stokes.
 _LAYOUTS: tuple[tuple[str, str, list[AxisName], str], ...] = (
@@ -15,6 +16,7 @@ _LAYOUTS: tuple[tuple[str, str, list[AxisName], str], ...] = (
 )
 
 
+@option("data", "fno_mat")
 @dataclass(frozen=True, kw_only=True)
 class FNOMat(Reader):
     """For Navier-Stokes the input is the initial state `a`, or `u` at an `input_time` if given."""

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from renobench.data.files.arrays import ArrayFile, open_file
 from renobench.data.files.contents import Contents
 from renobench.data.files.dimensions import matched, require_aligned, require_order
-from renobench.data.files.reader import Reader, listed
+from renobench.data.files.reader import Paths, Reader, listed
 from renobench.data.files.views import GRID_AXES, AxisName, Field
 from renobench.frames import KINDS, Scattered
 from renobench.support.errors import UserError
+from renobench.support.options import option
 
 _USUAL_NAMES = (
     ("x", "y"),
@@ -25,12 +26,13 @@ _MAX_GUESSED_CHANNELS, _MIN_GUESSED_POINTS = 4, 8
 _SPLIT = re.compile(r"(?:train|test)(?:ing)?", re.IGNORECASE)
 
 
+@option("data", "file")
 @dataclass(frozen=True, kw_only=True)
 class File(Reader):
     input: str | list[str] | None = None  # Several arrays become channels.
     target: str | list[str] | None = None
-    target_path: str | None = None  # If the targets have a file of their own.
-    test_target_path: str | list[str] | None = None  # The same, for each of `test_path`.
+    target_path: str | Path | None = None  # If the targets have a file of their own.
+    test_target_path: Paths = None  # The same, for each of `test_path`.
     axes: list[AxisName] | None = None
     target_axes: list[AxisName] | None = None  # If they are not `axes`.
     coordinates: list[str] | None = None  # For each grid axis, the array with its positions.
@@ -38,6 +40,14 @@ class File(Reader):
     def contents(self, file: ArrayFile) -> Contents:
         other = self._target_file(file)
         return self._contents(file, other, *self._names(file, other))
+
+    def tested_on(self, path: str, target_path: str | None = None) -> Reader:
+        if self.target_path and not target_path:
+            raise UserError("This run's targets have their own file. Add eval.test_target_path.")
+        if target_path and not self.target_path:
+            raise UserError("This run's targets lie with its inputs. Drop eval.test_target_path.")
+        n_train = len(self._views[0][0])
+        return replace(self, test_path=path, test_target_path=target_path, n_train=n_train)
 
     def own_test(self, file: ArrayFile) -> Contents | None:
         """The arrays with "test" in their names where the chosen ones have "train"."""
@@ -78,7 +88,7 @@ class File(Reader):
     @cached_property
     def _leads(self) -> tuple[Field, Field]:
         """The first training input and target, which the named dimensions of all others follow."""
-        file = open_file(self.path)
+        file = self.open_file(self.path)
         other = self._target_file(file)
         [input_name, *_], [target_name, *_] = self._names(file, other)
         first = self._input(file, input_name, [])
@@ -106,8 +116,8 @@ class File(Reader):
             if self.test_target_path:
                 raise UserError("data.test_target_path needs data.target_path. Add it.")
             return file
-        inputs = [self.path, *listed(self.test_path)]
-        targets = [self.target_path, *listed(self.test_target_path)]
+        inputs = [str(self.path), *listed(self.test_path)]
+        targets = [str(self.target_path), *listed(self.test_target_path)]
         if len(inputs) != len(targets):
             raise UserError(
                 "With data.target_path, each data.test_path needs a data.test_target_path."

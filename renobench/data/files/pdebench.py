@@ -7,8 +7,10 @@ from renobench.data.files.arrays import ArrayFile
 from renobench.data.files.contents import Contents
 from renobench.data.files.reader import Reader
 from renobench.data.files.views import GRID_AXES, AxisName, Field
+from renobench.support.options import option
 
 
+@option("data", "pdebench")
 @dataclass(frozen=True, kw_only=True)
 class PDEBench(Reader):
     def contents(self, file: ArrayFile) -> Contents:

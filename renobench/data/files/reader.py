@@ -5,7 +5,7 @@ import operator
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -21,22 +21,48 @@ from renobench.frames import Frame, Scattered
 from renobench.measures.samples import Split
 from renobench.support import storage
 from renobench.support.errors import UserError
+from renobench.support.options import DEFAULT
 from renobench.support.schema import Count
 from renobench.support.terminal import say
 
 _TEST_SHARE = 0.2
 
+Paths = str | Path | list[str | Path] | None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Reader(Source):
-    path: str
-    test_path: str | list[str] | None = None  # Without one, the last samples are the test set.
+    path: str | Path
+    test_path: Paths = None  # Without one, the last samples are the test set.
     frame: str | list[str] | None = None  # Overrules what the reader finds.
-    input_time: Times = 0
-    target_time: Times = -1
+    input_time: Times = DEFAULT
+    target_time: Times = DEFAULT
     resolution: Count | None = None  # The file's own, unless set.
     n_train: Count | None = None
     n_test: Count | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key, value in vars(self).items():
+            if key.endswith("path") and value:
+                paths = [str(Path(path).expanduser().absolute()) for path in listed(value)]
+                object.__setattr__(self, key, paths if isinstance(value, list) else paths[0])
+
+    def open_file(self, path: str | Path) -> ArrayFile:
+        return open_file(path)
+
+    def reopen(self, cache: Path, identity: str, device: torch.device) -> Dataset:
+        dataset = self.open(cache, device)
+        if dataset.identity[-10:] != identity[-10:]:
+            dataset.require_identity(identity)
+        return replace(dataset, identity=identity)
+
+    def inputs(self, cache: Path, device: torch.device) -> tuple[View, Frame]:
+        view, frame = self._views[0][0], self._training_frame
+        return replace(view, numbers=range(sum(view.counts)), frame=frame), frame
+
+    def tested_on(self, path: str, target_path: str | None = None) -> Reader:
+        return replace(self, test_path=path, n_train=len(self._views[0][0]))
 
     @abstractmethod
     def contents(self, file: ArrayFile) -> Contents: ...
@@ -88,7 +114,7 @@ class Reader(Source):
     def _sets(self) -> list[list[Contents]]:
         """The files of the training set, and of each test set."""
         path, test_paths = self.paths()
-        train = [self.contents(open_file(file)) for file in self.files(path)]
+        train = [self.contents(self.open_file(file)) for file in self.files(path)]
         tests = [
             [self.own_test(file) or self.contents(file) for file in map(open_file, self.files(p))]
             for p in test_paths
@@ -166,7 +192,7 @@ class Reader(Source):
         views = list(itertools.chain(*self._views))
         files = {field.file for view in views for fields in view.parts for field in fields}
         stamps = sorted((str(file.path), file.stamp) for file in files)
-        facts = renobench.__version__, type(self).__name__, asdict(self), stamps
+        facts = renobench.__version__, repr(self), stamps
         note, name = cache / f".{identity_of('checked', facts)}.json", Path(self.path).stem
         if not note.exists():
             for number, (pair, found) in enumerate(zip(self._views, itertools.cycle(self._sets))):
@@ -180,8 +206,9 @@ class Reader(Source):
         return storage.read_json(note, "identity")["identity"]
 
 
-def listed(paths: str | list[str] | None) -> list[str]:
-    return [paths] if isinstance(paths, str) else paths or []
+def listed(items: Paths | list[str]) -> list[str]:
+    """None, one or several names or paths, as a list of strings."""
+    return list(map(str, items if isinstance(items, list) else [items] if items else []))
 
 
 def _views_of(files: Sequence[Contents], numbers: range) -> tuple[View, View]:

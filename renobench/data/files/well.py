@@ -11,8 +11,10 @@ from renobench.data.files.contents import Contents
 from renobench.data.files.reader import Reader
 from renobench.data.files.views import GRID_AXES, AxisName, Field
 from renobench.support.errors import UserError
+from renobench.support.options import option
 
 
+@option("data", "well")
 @dataclass(frozen=True, kw_only=True)
 class Well(Reader):
     """The input is every field. The target is every field that changes in time."""

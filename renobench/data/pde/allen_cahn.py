@@ -7,14 +7,16 @@ from torch import Tensor
 from renobench.data.pde.integrator import Nonlinear
 from renobench.data.pde.problem import Evolution
 from renobench.data.pde.spectral import SpectralGrid
+from renobench.support.options import DEFAULT, option
 from renobench.support.schema import Positive
 
 
+@option("data", "allen_cahn")
 @dataclass(frozen=True, kw_only=True)
 class AllenCahn(Evolution):
     """∂ₜu = ν Δu + u − u³."""
 
-    diffusivity: Positive
+    diffusivity: Positive = DEFAULT
 
     degree = 3
 
@@ -24,9 +26,6 @@ class AllenCahn(Evolution):
 
     def linear(self, grid: SpectralGrid) -> Tensor:
         return super().linear(grid) + 1
-
-    def is_damped(self) -> bool:
-        return self.damping() > (1.5 if self.decay >= 2 else 0.05)
 
     def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
         minus = grid.product_multiplier(-grid.in_band.double())

@@ -9,14 +9,16 @@ from torch import Tensor
 from renobench.data.pde.integrator import Nonlinear
 from renobench.data.pde.problem import Evolution
 from renobench.data.pde.spectral import SpectralGrid
+from renobench.support.options import DEFAULT, option
 from renobench.support.schema import Positive
 
 
+@option("data", "burgers")
 @dataclass(frozen=True, kw_only=True)
 class Burgers(Evolution):
     """∂ₜu + ∂ₓ(u²/2) = ν ∂ₓ²u."""
 
-    viscosity: Positive
+    viscosity: Positive = DEFAULT
     dim: Literal[1] = 1
 
     @property

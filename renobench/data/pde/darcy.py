@@ -14,20 +14,23 @@ from renobench.data.generator import Generator
 from renobench.data.pde.problem import require_finer
 from renobench.data.source import Layout
 from renobench.frames import Frame, Space
+from renobench.support.options import DEFAULT, option
 from renobench.support.schema import Count, Positive
 
 _BANDLIMIT = 32  # of the cosine field whose sign places the materials
 
 
+@option("data", "darcy")
 @dataclass(frozen=True, kw_only=True)
 class Darcy(Generator):
     """a ↦ u with −∇·(a∇u) = 1 in the unit square, and u = 0 on its edge."""
 
-    resolution: Count
-    truth_resolution: Count
-    permeabilities: tuple[Positive, Positive] = (3.0, 12.0)
+    resolution: Count = DEFAULT
+    truth_resolution: Count = DEFAULT
+    permeabilities: tuple[Positive, Positive] = DEFAULT
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_finer(self.truth_resolution, self.resolution)
 
     def layout(self) -> Layout:

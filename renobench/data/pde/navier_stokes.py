@@ -10,14 +10,16 @@ from torch import Tensor
 from renobench.data.pde.integrator import Nonlinear
 from renobench.data.pde.problem import Evolution
 from renobench.data.pde.spectral import SpectralGrid
+from renobench.support.options import DEFAULT, option
 from renobench.support.schema import Positive
 
 
+@option("data", "navier_stokes")
 @dataclass(frozen=True, kw_only=True)
 class NavierStokes(Evolution):
     """∂ₜω + (u, v)·∇ω = ν Δω, where ω = ∂ₓv − ∂ᵧu and (u, v) has no divergence."""
 
-    viscosity: Positive
+    viscosity: Positive = DEFAULT
     dim: Literal[2] = 2
 
     @property

@@ -6,8 +6,10 @@ from torch import Tensor
 
 from renobench.data.pde.problem import LinearProblem
 from renobench.data.pde.spectral import SpectralGrid
+from renobench.support.options import option
 
 
+@option("data", "poisson")
 @dataclass(frozen=True, kw_only=True)
 class Poisson(LinearProblem):
     """f ↦ u with −Δu = f, both of zero mean."""

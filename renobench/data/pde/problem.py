@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from renobench.data.pde.spectral import SpectralGrid
 from renobench.frames import Frame
 from renobench.kernels.chunks import chunks
 from renobench.support.errors import UserError
+from renobench.support.options import DEFAULT
 from renobench.support.schema import Count, NonNegative, Positive
 
 _RATE_PER_STEP = 1.5  # RK4 is stable up to 2.8.
@@ -30,8 +31,8 @@ _MAX_TAIL = 2e-3  # The share of a solution's norm that its top tenth of wavenum
 class Problem(PeriodicGenerator):
     """Solutions for fields of zero mean and RMS `amplitude`, with spectra (|k|² + 9)^−decay."""
 
-    decay: NonNegative = 2.0
-    amplitude: Positive = 1.0
+    decay: NonNegative = DEFAULT
+    amplitude: Positive = DEFAULT
 
     @abstractmethod
     def solve(self, values: Tensor) -> Tensor:
@@ -66,10 +67,11 @@ class LinearProblem(Problem):
 class Evolution(Problem):
     """u(0) ↦ u(time) for ∂ₜu = L u + N(u), solved with all the modes of a finer grid."""
 
-    time: Positive
-    truth_resolution: Count
+    time: Positive = DEFAULT
+    truth_resolution: Count = DEFAULT
 
     degree: ClassVar[int] = 2  # of the polynomial N
+    revision = 1
     chunk_scale = 32  # Enough samples that many share a step count.
 
     def __post_init__(self) -> None:
@@ -88,13 +90,6 @@ class Evolution(Problem):
     def damping(self, wavenumber: int = 1) -> float:
         """The exponent by which diffusion alone would shrink a wave until the end."""
         return self.diffusion * (2 * math.pi * wavenumber) ** 2 * self.time
-
-    def facts(self) -> dict[str, Any]:
-        return super().facts() | ({"solver": 2} if self.is_damped() else {})
-
-    def is_damped(self) -> bool:
-        """Whether the targets that releases before 0.4 cached may be wrong, and need a new name."""
-        return self.damping() > (6 if self.decay >= 2 else 2)
 
     @abstractmethod
     def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
