@@ -13,6 +13,7 @@ from renobench.measures.round_off import MARGIN
 from renobench.support.errors import UserError
 
 _MAX_CHANNELS, _MIN_QUERIES = 512, 8
+_STEP = 1e-4  # Its square is below float32's round-off.
 
 
 def rms(values: Tensor) -> Tensor:
@@ -86,20 +87,19 @@ def read_outputs(call: Call, halves: Halves, generator: torch.Generator) -> Outp
 def _calibrated(call: Call, halves: Halves, generator: torch.Generator) -> Outputs:
     # One region alone, at its own weights, is another function: an output ought to answer to it.
     size = halves.regions.shape[2]
-    region = halves.sampling((size - 1, 1))
-    region = replace(region, factor=torch.ones_like(region.factor))
+    regions = [halves.sampling(counts) for counts in ((size, 1), (1, size))]
+    regions = [replace(region, factor=torch.ones_like(region.factor)) for region in regions]
+    whole = Sampling.whole(call.count, halves.probes)
     try:
-        tensors = call(Sampling.whole(call.count, halves.probes))
+        tensors = call(whole)
     except Undecided as failure:
-        raise UserError(
-            f"On the cloud as it was given, {failure}. Check the arguments."
-        ) from failure
+        raise UserError(f"On the cloud as it was given, {failure}.") from failure
     if not tensors:
         raise UserError("The model returns no tensor of real or complex numbers.")
     if not all(tensor.isfinite().all() for tensor in tensors):
         raise Undecided("the output is NaN or infinite on the cloud as it was given")
     try:
-        smaller = call(region)
+        smaller = call(regions[0])
     except Undecided as failure:
         raise Undecided(f"{failure}, so it seems tied to its {call.count} points") from failure
     axes = [
@@ -108,41 +108,46 @@ def _calibrated(call: Call, halves: Halves, generator: torch.Generator) -> Outpu
     ]
     one = torch.ones(1, dtype=torch.double)
     raw = Outputs(call, [tensor.shape for tensor in tensors], axes, one, one)
+
     output = raw(raw.whole)
     variation = rms(output - output.mean(0))
-    change = rms((raw(region) - raw(Sampling.whole(call.count, halves.probes))).nan_to_num(0, 0, 0))
+    change = rms(
+        (torch.stack([raw(region) for region in regions]) - raw(whole)).nan_to_num(0, 0, 0)
+    )
     unit = max(torch.finfo(tensor.dtype).eps for tensor in tensors)
     last_digit = unit * rms(output)
-    repeat = rms(raw(raw.whole) - output)
-    if (repeat > MARGIN * last_digit + 1e-4 * variation.maximum(change)).any():
+    if (rms(raw(raw.whole) - output) > MARGIN * last_digit + 1e-4 * (variation + change)).any():
         raise Undecided("the model is random in eval mode: two calls with one input differ")
+    if all(axis is None for axis in axes) and not change.any():
+        raise Undecided("the output is constant: it does not answer to the cloud")
 
-    error = MARGIN * rms(_bends(raw, output, generator)) + 2 * last_digit
-    if all(axis is None for axis in axes):
-        variation = variation.where(change.any(), 0)  # It is a function of the queries alone.
+    seeds = torch.randint(2**31, (4,), generator=generator).tolist()
+    bends = torch.stack(
+        [_stepped(raw, seed, 1) - 2 * output + _stepped(raw, seed, -1) for seed in seeds]
+    )
+    error = MARGIN * rms(bends.nan_to_num(0, 0, 0)) + 2 * last_digit
     scale = variation.where(variation > MARGIN * error, variation.maximum(change))
     scale = scale.maximum(error).clamp(min=torch.finfo(torch.float32).tiny)
-    round_off = (error / scale + math.sqrt(call.count) * unit).where(error > 0, 0)
-    return replace(raw, scale=scale, round_off=round_off.where(variation + change > 0, 1))
+    round_off = (error / scale + math.sqrt(call.count) * unit).where(variation + change > 0, 1)
+    return replace(raw, scale=scale, round_off=round_off)
 
 
-def _bends(raw: Outputs, output: Tensor, generator: torch.Generator) -> Tensor:
-    """Second differences along small steps of the inputs: all that is left in them is round-off.
+def _stepped(raw: Outputs, seed: int, sign: int) -> Tensor:
+    """The output after a small random step of the inputs, whose second difference is round-off.
 
-    The steps exceed one rounding, which would leave the roundings of a long sum as they are.
+    The step is many roundings long, since one would leave the roundings of a long sum as they are.
     """
-    bends = []
-    for seed in torch.randint(2**31, (4,), generator=generator).tolist():
+    generator = torch.Generator().manual_seed(seed)
 
-        def moved(sign: int, seed: int = seed) -> Tensor:
-            def step(values: Tensor) -> Tensor:
-                unit = torch.finfo(values.dtype).eps
-                points = values.shape.index(raw.call.count)
-                size = unit**0.6 * values.std(points, keepdim=True) + unit**0.7 * values.abs()
-                noise = torch.randn(values.shape, generator=torch.Generator().manual_seed(seed))
-                return values + sign * size.minimum(values.abs() / 8) * noise.to(values)
+    def noise(like: Tensor) -> Tensor:
+        return sign * torch.randn(like.shape, generator=generator).to(like)
 
-            return replace(raw, call=raw.call.mapped(step, "values", "quadrature"))(raw.whole)
+    def step(values: Tensor) -> Tensor:
+        variation = values.std(values.shape.index(raw.call.count), keepdim=True)
+        size = _STEP * variation + torch.finfo(values.dtype).eps ** 0.7 * values.abs()
+        return values + size.minimum(values.abs() / 8) * noise(values)
 
-        bends.append(moved(1) - 2 * output + moved(-1))
-    return torch.stack(bends).nan_to_num(0, 0, 0)
+    call = raw.call.mapped(step, "values").mapped(
+        lambda w: w + 4 * _STEP * w * noise(w), "quadrature"
+    )
+    return replace(raw, call=call)(raw.whole)
