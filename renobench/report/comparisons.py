@@ -1,18 +1,21 @@
 """Figures that compare the groups of a sweep. Each data set has a panel of its own."""
 
-import math
-from collections.abc import Sequence
-
 import numpy as np
+import pandas as pd
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from renobench.report.aliasing import grouped
-from renobench.report.summary import Group, Record, Spread
+from renobench.report.offsets import axis_label, error_columns, heading
+from renobench.report.record import Record
+from renobench.report.settings import named
+from renobench.report.summary import Summary, errors_of
 from renobench.support.errors import UserError
 from renobench.support.figures import (
     COLOURS,
     MAX_CURVES,
+    Pen,
+    curve_label,
     legend,
     literal,
     log_axis,
@@ -20,170 +23,168 @@ from renobench.support.figures import (
     pens,
     styled,
 )
+from renobench.support.terminal import say
 
 _MAX_PANELS = 6
 _MAX_LINES_IN_FULL = 6
-_ERRORS = {"test_error": "test error (relative L2)", "train_error": "training error (relative L2)"}
 
 
-def best_first(groups: Sequence[Group]) -> list[Group]:
-    return sorted(groups, key=lambda g: math.inf if g.error.mean is None else g.error.mean)
+def best_first(groups: pd.DataFrame) -> pd.DataFrame:
+    return groups.sort_values(errors_of(groups)[-1], kind="stable")
 
 
-def foremost(groups: Sequence[Group]) -> list[Group]:
-    """As many groups as a panel can show: those of least error, in their given order."""
-    chosen = {id(group) for group in best_first(groups)[:MAX_CURVES]}
-    return [group for group in groups if id(group) in chosen]
+def foremost(groups: pd.DataFrame) -> pd.DataFrame:
+    """As many groups as a panel can show: those of least error, in their own order."""
+    return best_first(groups)[:MAX_CURVES].sort_index()
 
 
 def _by_data(
-    groups: Sequence[Group], swept: str = "", size: tuple[float, float] = (4.4, 3.3)
-) -> tuple[Figure, list[tuple[Axes, list[Group]]]]:
-    """A panel for each data set, or for each family of them along a `swept` data setting."""
-    along_data = swept.startswith("data.")
-    sets = grouped(groups, lambda g: (g.data([swept]), None if along_data else g.identity))
+    groups: pd.DataFrame, size: tuple[float, float] = (4.4, 3.3)
+) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
+    sets = groups.groupby(["table", "data"], sort=False)
     figure, axes = panels(min(len(sets), _MAX_PANELS), size=size)
     if len(sets) > _MAX_PANELS:
         figure.supxlabel(f"{_MAX_PANELS} of {len(sets)} data sets are shown.", size=8)
-    for ax, (title, _) in zip(axes, sets, strict=False):
-        ax.set_title(literal(title), loc="left")
-    return figure, list(zip(axes, sets.values(), strict=False))
+    plots = [(ax, same) for ax, (_, same) in zip(axes, sets, strict=False)]
+    for ax, same in plots:
+        ax.set_title(literal(same.table.iloc[0]), loc="left")
+    return figure, plots
 
 
 def _note(ax: Axes, text: str) -> None:
     ax.set_title(f"{ax.get_title('left')}\n{literal(text)}", loc="left")
 
 
-def _shown(ax: Axes, groups: Sequence[Group]) -> list[Group]:
+def _foremost_with_note(ax: Axes, groups: pd.DataFrame) -> pd.DataFrame:
     if len(groups) > MAX_CURVES:
         _note(ax, f"the best {MAX_CURVES} of {len(groups)} settings")
     return foremost(groups)
 
 
 @styled
-def learning_curves(groups: Sequence[Group]) -> Figure:
+def learning_curves(summary: Summary) -> Figure:
     """The mean over seeds at each epoch. Runs that are under way count as far as they have come."""
-    figure, sets = _by_data(groups)
-    looks = pens(group.label() for _, same in sets for group in foremost(same))
-    for ax, same in sets:
-        has_test = False
-        for group in _shown(ax, same):
-            rows = [row for record in group.finished or group.records for row in _history(record)]
-            epochs = sorted(grouped(rows, lambda row: row["epoch"]).items())
-            tested = any("test_error" in row for row in rows)
-            has_test |= tested
-            for column in ["test_error"] * tested + ["train_loss"] * bool(rows):
-                means = [np.mean([row[column] for row in own]) for _, own in epochs]
-                is_main = column == "test_error" or not tested
-                ax.plot(
-                    [epoch for epoch, _ in epochs],
-                    means,
-                    "-" if is_main else ":",
-                    color=looks[group.label()]["color"],
-                    marker=looks[group.label()]["marker"] if is_main else None,
-                    markevery=max(len(epochs) // 6, 1),
-                    label=f" {literal(group.label())}" if is_main else None,
-                )
-        what = "test error (solid), training loss (dotted)" if has_test else "training loss"
-        ax.set(xlabel="epoch", ylabel=what)
+    figure, plots = _by_data(summary.groups)
+    looks = pens(label for _, same in plots for label in foremost(same).label)
+    for ax, same in plots:
+        curves = {}
+        for group in _foremost_with_note(ax, same).itertuples():
+            runs = summary.runs[summary.runs.group == group.Index]
+            records = runs.record[runs.counted] if group.finished else runs.record
+            curves[group.label] = pd.concat(map(_history, records)).groupby("epoch").mean()
+        points = pd.concat(curves)
+        error = error_columns(points, "test_error")[-1] if points.test_error.count() else None
+        for label, curve in curves.items():
+            look, every = looks[label], max(len(curve) // 6, 1)
+            ax.plot(curve[error or "train_loss"], label=curve_label(label), markevery=every, **look)
+            if error:
+                ax.plot(curve.train_loss, ":", color=look["color"])
+        ylabel = f"{heading(error)} (solid), training loss (dotted)" if error else "training loss"
+        ax.set(xlabel="epoch", ylabel=ylabel.replace("variation (solid), ", "variation (solid),\n"))
         ax.locator_params(axis="x", integer=True)
         log_axis(ax)
-    legend(figure, [ax for ax, _ in sets])
+    legend(figure, [ax for ax, _ in plots])
     return figure
 
 
-def _history(record: Record) -> list:
+def _history(record: Record) -> pd.DataFrame:
     try:
-        return record.run.history().to_dict("records")
-    except UserError:  # The run's final results stand without its curve.
-        return []
+        history = record.history()
+    except UserError as error:  # The run's final results stand without its curve.
+        say(f"No learning curve: {error}", style="yellow")
+        history = pd.DataFrame()
+    columns = ["epoch", "train_loss", "test_error", "test_error_varying"]
+    return history.reindex(columns=columns).astype(float)
 
 
 @styled
-def error_against(groups: Sequence[Group], key: str) -> Figure:
+def error_against(summary: Summary, key: str) -> Figure:
     """The error against the swept number `key`, with the deviation over seeds."""
-    figure, sets = _by_data([g for g in groups if g.varied[key] is not None], key)
-    plots = []
-    for ax, same in sets:
-        lines = grouped(same, lambda group: group.label(without=[key]))
-        if len(lines) > _MAX_LINES_IN_FULL and len(
-            by_model := grouped(same, lambda g: g.model)
-        ) < len(lines):
-            lines = by_model
-            others = [k for k in same[0].swept if k != key and not k.startswith("data.")]
+    groups = summary.groups[summary.groups.finished > 0].dropna(subset=key)
+    others = [other for other in summary.swept if other != key and not other.startswith("data.")]
+    groups = groups.assign(label=named(groups, "model", others))
+    if key.startswith("data."):  # A panel then holds a family of data sets.
+        rest = [other for other in summary.varied if other != key and other.startswith("data.")]
+        groups = groups.assign(table=named(groups, "data_name", rest), data="")
+    figure, plots = _by_data(groups.astype({key: float}))
+    for ax, same in plots:
+        if same.label.nunique() > max(_MAX_LINES_IN_FULL, same.model.nunique()):
+            same["label"] = same.model
             _note(ax, f"lowest over {', '.join(others)}")
-        plots.append(lines)
-    looks = pens(label for lines in plots for label in lines)
-    for (ax, same), lines in zip(sets, plots, strict=True):
-        for label, own in lines.items():
-            points = sorted(grouped(own, lambda group: group.varied[key]).items())
-            errors = [best_first(rivals)[0].error for _, rivals in points]
-            _error_bars(ax, [x for x, _ in points], errors, label, looks[label])
-        values = sorted({group.varied[key] for group in same})
+    looks = pens(label for _, same in plots for label in same.label)
+    for ax, same in plots:
+        error = errors_of(same)[-1]
+        points = best_first(same).drop_duplicates(["label", key]).sort_values(key)
+        for label in same.label.unique():
+            _error_bars(ax, summary, points[points.label == label], key, error, looks[label])
+        values = points[key].unique()
         if values[0] > 0 and values[-1] >= 8 * values[0]:
             ax.set_xscale("log")
         if len(values) <= 8:
             ax.set_xticks(values, [f"{value:g}" for value in values])
             ax.set_xticks([], minor=True)
-        ax.set(xlabel=literal(key), ylabel=_ERRORS[same[0].error_name])
+        ax.set(xlabel=literal(key), ylabel=axis_label(error))
         log_axis(ax)
-    legend(figure, [ax for ax, _ in sets])
+    legend(figure, [ax for ax, _ in plots])
     return figure
 
 
 def _error_bars(
-    ax: Axes, x: Sequence[float], errors: Sequence[Spread], label: str, look: dict
+    ax: Axes, summary: Summary, groups: pd.DataFrame, x: str, y: str, look: Pen
 ) -> None:
-    means, deviations = [e.mean or 0 for e in errors], [e.deviation or 0 for e in errors]
-    ax.plot(x, means, label=f" {literal(label)}", **look)
-    ax.errorbar(x, means, deviations, fmt="none", ecolor=look["color"], linewidth=0.9)
+    ax.plot(groups[x], groups[y], label=curve_label(groups.label.iloc[0]), **look)
+    deviation = summary.deviation.loc[groups.index, y].fillna(0)
+    ax.errorbar(groups[x], groups[y], deviation, fmt="none", ecolor=look["color"], linewidth=0.9)
 
 
 @styled
-def error_against_eps(groups: Sequence[Group]) -> Figure:
+def error_against_eps(summary: Summary) -> Figure:
     """Accuracy against equivalence: the best models lie at the bottom left."""
-    figure, sets = _by_data(groups, size=(5, 3.6))
-    looks = pens(group.label() for _, same in sets for group in foremost(same))
-    for ax, same in sets:
-        for group in _shown(ax, same):
-            look = looks[group.label()] | {"linestyle": "none", "markersize": 7}
-            eps = group.spreads["largest_eps"].mean or 0
-            _error_bars(ax, [eps], [group.error], group.label(), look)
-        tolerance = next(r.own_rows[0].tolerance for r in same[0].finished if r.own_rows)
+    figure, plots = _by_data(summary.groups.dropna(subset="eps"), size=(5, 3.6))
+    looks = pens(label for _, same in plots for label in foremost(same).label)
+    for ax, same in plots:
+        error, drawn = errors_of(same)[-1], _foremost_with_note(ax, same)
+        for group, label in drawn.label.items():
+            _error_bars(ax, summary, drawn.loc[[group]], "eps", error, looks[label])
+        setp(ax.lines, linestyle="none", markersize=7)
+        tolerance = same.tolerance.min()
         ax.set_xscale("symlog", linthresh=1e-7, linscale=0.5)
-        ax.set_xlim(-4e-8, max(3 * ax.dataLim.x1, 1))
-        ax.axvspan(
-            -4e-8, tolerance, color="#009E73", alpha=0.08, linewidth=0, label="within tolerance"
-        )
-        ax.set(xlabel="largest ε on spanning frames", ylabel=_ERRORS[same[0].error_name])
+        ax.set_xlim(-4e-8, max(3 * same.eps.max(), 1))
+        ax.axvspan(-4e-8, tolerance, color="#009E73", alpha=0.08, lw=0, label="within tolerance")
+        ax.set(xlabel="largest ε relative to the output's variation", ylabel=axis_label(error))
         log_axis(ax)
-    legend(figure, [ax for ax, _ in sets])
+    legend(figure, [ax for ax, _ in plots])
     return figure
 
 
 @styled
-def weight_histograms(groups: Sequence[Group]) -> Figure:
-    """The weights of each model's best setting at each depth, with Gaussian and Laplace fits."""
-    rivals = grouped(groups, lambda g: (g.data(), g.model, g.varied.get("model.depth")))
-    depths = len({depth for *_, depth in rivals})
-    figure, axes = panels(len(rivals), depths if depths > 1 else 3, (2.5, 2.0))
-    for ax, ((_, model, depth), same) in zip(axes, rivals.items(), strict=True):
-        weights = best_first(same)[0].finished[0].metrics["weights"]
-        low, high = weights["range"]
-        edges = np.linspace(low, high, len(weights["density"]) + 1)
-        ax.stairs(weights["density"], edges, fill=True, color="0.8", label="weights")
-        (mean, deviation), (median, scale) = weights["gaussian"], weights["laplace"]
-        x = np.linspace(edges[0], edges[-1], 301)
+def weight_histograms(summary: Summary, runs: pd.DataFrame) -> Figure:
+    """The weights of each model's best setting at each depth, with Gaussian and Laplace fits.
+
+    `runs` are those of the `summary` that stored their weights.
+    """
+    groups = summary.groups.join(runs.groupby("group").record.first(), how="inner").sort_index()
+    depth = ["model.depth"] if "model.depth" in groups else []
+    rivals = groups.groupby(["table", "model", *depth], sort=False, dropna=False)
+    depths = len(groups[depth].drop_duplicates()) if depth else 1
+    figure, axes = panels(rivals.ngroups, depths if depths > 1 else 3, (2.5, 2.0))
+    for ax, (_, same) in zip(axes, rivals, strict=True):
+        best = best_first(same)[:1]
+        weights = best.record.item().metrics.weights
+        low, high = weights.range
+        edges = np.linspace(low, high, len(weights.density) + 1)
+        ax.stairs(weights.density, edges, fill=True, color="0.8", label="weights")
+        (mean, deviation), (median, scale) = weights.gaussian, weights.laplace
+        x = np.linspace(low, high, 301)
         gaussian = np.exp(-(((x - mean) / deviation) ** 2) / 2) / (deviation * np.sqrt(2 * np.pi))
         ax.plot(x, gaussian, color=COLOURS[0], label="Gaussian fit")
         laplace = np.exp(-abs(x - median) / scale) / (2 * scale)
         ax.plot(x, laplace, "--", color=COLOURS[1], label="Laplace fit")
         # At the fitted parameters, this is the difference of the mean log-likelihoods.
         lead = np.log(deviation * np.sqrt(2 * np.pi * np.e) / (2 * np.e * scale))
-        name = model if depth is None else f"{model}, depth {depth}"
-        better = "Laplace" if lead > 0 else "Gaussian"
+        [name], better = named(best, "model", depth), "Laplace" if lead > 0 else "Gaussian"
         ax.set(title=f"{literal(name)}\n{better} by {abs(lead):.2f} nats", yscale="log")
-        ax.set_ylim(max(weights["density"]) / 1e4, 2 * max(*weights["density"], laplace.max()))
+        ax.set_ylim(max(weights.density) / 1e4, 2 * max(*weights.density, laplace.max()))
         ax.minorticks_off()
     figure.supylabel("density", size=9)
     figure.supxlabel("weight", size=9)

@@ -1,98 +1,128 @@
-"""The main table of a report: a line for each group of seeds, and notes on what it leaves out."""
+"""The main tables of a report: a line for each group of seeds, and notes on what they leave out."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
-from renobench.report.aliasing import grouped, remarks_on, tolerance_note
-from renobench.report.summary import Group, Record
-from renobench.support.tables import MISSING, Table, percent, scientific
+import pandas as pd
+
+from renobench.report.evaluations import tolerance_legend
+from renobench.report.offsets import error_columns, heading, variation_legend
+from renobench.report.summary import Summary, errors_of
+from renobench.report.verdicts import target_aliasing_notes
+from renobench.support.tables import Number, Table, cell, percent, scientific
 from renobench.support.terminal import console
 
 _MAX_TERMINAL_ROWS, _MAX_NAMED = 40, 3
-_BUDGET_COLUMNS = ("parameters", "seconds")
 
 
-def group_table(groups: Sequence[Group]) -> Table:
-    first = next((group for group in groups if group.finished), groups[0])
-    keys = [key for key in first.varied if not key.startswith("data.")]
-    error = first.error_name.replace("train", "training").replace("_", " ")
-    evaluated = any(group.verdict for group in groups)
-    identities = {group.identity for group in groups} - {None}
-    columns = ["model", *keys, *["data"] * (len(identities) > 1), "seeds", error]
-    columns += ["largest ε", "shift error", "verdict"] * evaluated + [*_BUDGET_COLUMNS]
-    table = Table(columns, title=first.data())
-    for group in groups:
-        spreads = group.spreads
-        seeds = len({record.settings["seed"] for record in group.records})
-        row = [group.model, *(_cell(group.varied[key]) for key in keys)]
-        row += [_cell(group.identity)] * (len(identities) > 1)
-        row += [f"{len(group.finished)}" + f"/{seeds}" * (len(group.finished) < seeds)]
-        row += [percent(group.error.mean, group.error.deviation)]
-        if evaluated:
-            eps = spreads["largest_eps"]
-            row += [scientific(eps.mean, eps.deviation), scientific(spreads["shift_error"].mean)]
-            row += [group.verdict or MISSING]
-        row += [
-            _cell(spreads["parameters"].mean, ",.0f"),
-            _cell(spreads["train_seconds"].mean, ".1f"),
+def group_table(summary: Summary, groups: pd.DataFrame) -> Table:
+    """The errors, verdict and cost of `groups`, which have one `table`."""
+    runs, deviation = summary.counted(groups), summary.deviation.loc[groups.index]
+    rows = summary.rows[summary.rows.own & summary.rows.run.isin(runs.index)]
+    errors, shifts = errors_of(groups), error_columns(groups, "shift_error")
+    title, legend, notes = groups.table.iloc[0], list[str](), list[str]()
+
+    columns = _names(summary, groups)
+    columns["seeds"] = list(map(_seeds, groups.finished, groups.seeds, strict=True))
+    columns |= {
+        heading(e): list(map(percent, groups[e], deviation[e], strict=True)) for e in errors
+    }
+    if not rows.empty:
+        spread = deviation.largest_eps.mask(groups.misses_fault)
+        columns["largest ε"] = list(map(scientific, groups.eps, spread, strict=True))
+        columns |= {heading(name): list(map(scientific, groups[name])) for name in shifts}
+        columns["verdict"] = list(map(cell, groups.verdict))
+        title += f" ({', '.join(sorted(set(rows.frame)))} frame)"
+        legend += tolerance_legend(rows)
+        notes += _about_resolutions(rows)
+    columns["parameters"] = [cell(count, ",.0f") for count in groups.parameters]
+    columns["seconds"] = [cell(seconds, ".1f") for seconds in groups.train_seconds]
+
+    legend += variation_legend(errors + shifts)
+    if groups.finished.max() > 1:
+        legend.append("Mean ± sample standard deviation over the finished seeds.")
+    if groups.raw_units.any():
+        legend.append("Raw units: from release 0.4.0, whose errors favour the largest channel.")
+    if errors[0].startswith("train"):
+        notes.append("There is no test set: ε is measured on the training inputs.")
+    notes += [*target_aliasing_notes(runs), *_remarks(summary, groups, errors + shifts)]
+    return Table.of(columns, title=title, legend=legend, notes=notes)
+
+
+def channel_tables(summary: Summary, groups: pd.DataFrame) -> Iterator[Table]:
+    """The error of each target channel, if the data of `groups` has several."""
+    error = errors_of(groups)[0].removesuffix("_varying")
+    errors = groups.filter(regex=rf"^{error}_channel_").dropna(axis="columns", how="all")
+    if not errors.empty:
+        deviation, columns = summary.deviation.loc[groups.index], _names(summary, groups)
+        for index, name in enumerate(errors):
+            columns[f"channel {index}"] = list(
+                map(percent, errors[name], deviation[name], strict=True)
+            )
+        yield Table.of(
+            columns,
+            title=f"{groups.table.iloc[0]}: {heading(error)} of each channel",
+            legend=["Each is relative to the whole channel, with any offset."],
+        )
+
+
+def _names(summary: Summary, groups: pd.DataFrame) -> dict[str, list[str]]:
+    """The columns that tell the `groups` apart."""
+    keys = ["model", *(key for key in summary.varied if not key.startswith("data."))]
+    if len(set(groups.data) - {""}) > 1:
+        keys.append("data")
+    return {key: list(map(cell, groups[key])) for key in keys}
+
+
+def _seeds(finished: int, seeds: int) -> Number:
+    return Number(finished if finished == seeds else f"{finished}/{seeds}")
+
+
+def _remarks(summary: Summary, groups: pd.DataFrame, errors: list[str]) -> Iterator[str]:
+    """Each remark once, after the labels of the groups to which it applies."""
+    runs = summary.runs[summary.runs.group.isin(groups.index)]
+    repeated = runs.group[runs.trained & ~runs.counted]
+    remarks = [(group, ": a seed that was run again counts once.") for group in repeated]
+    for name in ["largest_eps", *errors]:
+        subject = "ε" if name == "largest_eps" else f"the {heading(name)}"
+        remarks += [
+            (group, f": {subject} is from {count} of {seeds} seeds.")
+            for group, seeds in groups.finished.items()
+            if 0 < (count := summary.count.at[group, name]) < seeds
         ]
-        table.rows.append(row)
-    if any(len(group.finished) > 1 for group in groups):
-        table.notes.append("Mean ± sample standard deviation over the finished seeds.")
-    if first.error_name == "train_error":
-        table.notes.append("There is no test set: ε is measured on the training inputs.")
-    if first.finished and (lost := first.finished[0].metrics.get("target_aliasing")):
-        table.notes.append(f"{percent(lost)} of the target lies beyond the training grid.")
-    if records := [r for g in groups for r in g.finished if r.own_rows]:
-        judged = [record.own_rows[0] for record in records]
-        table.title += f" ({', '.join(sorted({row.frame for row in judged}))} frame)"
-        table.notes.append(tolerance_note(judged))
-        table.notes += _about_resolutions(records)
-    remarks = ((remark, group.label()) for group in groups for remark in _remarks(group))
-    for remark, same in grouped(dict.fromkeys(remarks), lambda pair: pair[0]).items():
-        labels = "; ".join(label for _, label in same[:_MAX_NAMED])
-        more = f" and {len(same) - _MAX_NAMED} more" * (len(same) > _MAX_NAMED)
-        table.notes.append(labels + more + remark)
-    return table
+    worst = ": ε is that of the worst seed and resolution, which decides the verdict."
+    remarks += [(group, worst) for group in groups.index[groups.misses_fault]]
+    remarks += runs[runs.counted].set_index("group").remarks.explode().dropna().items()
+    table = pd.DataFrame(remarks, columns=["group", "remark"]).drop_duplicates()
+    for remark, same in table.sort_values("group", kind="stable").groupby("remark", sort=False):
+        more = f" and {len(same) - _MAX_NAMED} more" if len(same) > _MAX_NAMED else ""
+        yield "; ".join(groups.label[same.group[:_MAX_NAMED]]) + more + remark
 
 
-def _remarks(group: Group) -> Iterator[str]:
-    seeds = len(group.finished)
-    if len(group.trained) > seeds:
-        yield ": a seed that was run again counts once."
-    for name, shown in (("largest_eps", "ε"), ("shift_error", "the shift error")):
-        if 0 < (count := group.spreads[name].count) < seeds:
-            yield f": {shown} is from {count} of {seeds} seeds."
-    for record in group.finished:
-        yield from remarks_on(record.own_rows) if record.own_rows else ()
-
-
-def _about_resolutions(records: Sequence[Record]) -> list[str]:
+def _about_resolutions(rows: pd.DataFrame) -> Iterator[str]:
     """A note, if the runs were not all evaluated at the same resolutions."""
-    own = {tuple(row.resolution for row in record.own_rows) for record in records}
-    compared = {tuple(row.resolution for row in record.shared_rows) for record in records}
+    evaluated, compared = (
+        set(part.groupby("run").resolution.agg(frozenset)) for part in (rows, rows[rows.compared])
+    )
     if len(compared) > 1:
-        return ["The runs have no spanning resolution in common, so their ε does not compare."]
-    note = f"The largest ε is over the resolutions that all runs have: {list(compared.pop())}."
-    return [f"{note} A verdict is over all that its runs have."] if len(own) > 1 else []
-
-
-def _cell(value: object, form: str = "") -> str:
-    return MISSING if value is None else format(value, form)
+        yield "The runs have no spanning resolution in common, so their ε does not compare."
+    elif len(evaluated) > 1:
+        yield (
+            f"The largest ε is over the resolutions that all runs have: {sorted(compared.pop())}. "
+            "A verdict is over all that its runs have."
+        )
 
 
 def for_terminal(table: Table) -> Table:
     """The table cut down to a screen: its first rows, and as much of each as fits."""
-    rows = table.rows[:_MAX_TERMINAL_ROWS]
-    more = [f"{len(table.rows) - len(rows)} more rows are in the report."] * (rows != table.rows)
-    table = replace(table, rows=rows, notes=more + table.notes)
+    if (more := len(table.rows) - _MAX_TERMINAL_ROWS) > 0:
+        notes = [f"{more} more rows are in the report.", *table.notes]
+        table = replace(table, rows=table.rows[:_MAX_TERMINAL_ROWS], notes=notes)
     if table.width() > console.width:
-        table = table.without(*_BUDGET_COLUMNS)
+        table = table.without("parameters", "seconds")
     if table.width() > console.width:
-        short = [name.rpartition(".")[2] for name in table.columns]
-        rows = [[re.sub(r"(e.\d+) ± .*", r"\1", cell) for cell in row] for row in table.rows]
-        table = replace(table, columns=short, rows=rows)
-    for name in ("shift error", "seeds", "largest ε"):
-        table = table.without(name) if table.width() > console.width else table
+        table = replace(table, columns=[name.rpartition(".")[2] for name in table.columns])
+    for name in ("shift error", "shift error / variation", "seeds", "largest ε"):
+        if table.width() > console.width:
+            table = table.without(name)
     return table

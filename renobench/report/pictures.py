@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from renobench.report.offsets import heading, is_hidden_by_offset
 from renobench.support.figures import COLOURS, literal, log_axis, save, styled
 
 
@@ -81,6 +82,9 @@ def draw_learning_curve(path: Path, title: str, history: Sequence[Mapping[str, f
     figure = Figure(figsize=(4.6, 3.3))
     ax = figure.add_axes((0.15, 0.14, 0.81, 0.77))
     names = {"train_loss": "training loss", "test_error": "test error"}
+    final = history[-1] if history else {}
+    if is_hidden_by_offset(final.get("test_error"), final.get("test_error_varying")):
+        names = {"train_loss": "training loss", "test_error_varying": heading("test_error_varying")}
     for (column, name), colour in zip(names.items(), COLOURS, strict=False):
         if points := [(row["epoch"], row[column]) for row in history if column in row]:
             marker = "o" if len(points) <= 30 else None

@@ -1,202 +1,184 @@
-"""A sweep's stored results, grouped over seeds."""
+"""A sweep's results as DataFrames: a line for each run, and one for each group of seeds."""
 
-import json
-import statistics
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from renobench.report.aliasing import (
-    grouped,
-    largest_eps,
-    on_shared_resolutions,
-    on_training_grid,
-    verdict_of,
+import pandas as pd
+
+from renobench.report.evaluations import (
+    COMPARABLE,
+    evaluations,
+    is_shared,
+    per_run,
+    with_code,
+    with_one_tolerance,
 )
-from renobench.report.record import Record as Stored
-from renobench.runs.rows import Row
+from renobench.report.offsets import error_columns
+from renobench.report.record import Metrics, Record
+from renobench.report.settings import all_but_seed, data_name, in_order, named, varied_settings
 
+# Each of these gets its mean and deviation over seeds, and a place in the CSV files.
+_FROM_TRAINING = ["test_error", "test_error_varying", "train_error", "train_error_varying"]
+_FROM_EVALUATION = ["largest_eps", "shift_error", "shift_error_varying"]
+_COSTS = ["parameters", "train_seconds"]
+_BY_CHANNEL = ["test_error", "train_error"]
 
-@dataclass
-class Record:
-    """All that a report needs of one run. Only a run whose training has ended has results."""
-
-    run: Stored
-    state: str
-    cause: str = ""
-    settings: dict[str, Any] = field(default_factory=dict)  # empty if they cannot be read
-    metrics: dict[str, Any] = field(default_factory=dict)
-    rows: list[Row] = field(default_factory=list)
-    own_rows: list[Row] = field(default_factory=list)  # on its own data, and one kind of frame
-    shared_rows: list[Row] = field(default_factory=list)  # of those, the ones for the largest ε
-
-    @property
-    def other_rows(self) -> list[Row]:
-        own = set(self.own_rows)
-        return [row for row in self.rows if row not in own]
-
-    @classmethod
-    def read(cls, run: Stored, tolerance: float | None = None) -> Record:
-        metrics = asdict(run.metrics) if run.metrics else {}
-        rows = [replace(row, tolerance=tolerance or row.tolerance) for row in run.rows]
-        return cls(run, run.state, run.cause, dict(run.settings), metrics, rows)
-
-
-MEASURES: dict[str, Callable[[Record], float | None]] = {
-    "test_error": lambda record: record.metrics.get("test_error"),
-    "train_error": lambda record: record.metrics.get("train_error"),
-    "largest_eps": lambda record: largest_eps(record.shared_rows),
-    "shift_error": lambda record: on_training_grid(record.own_rows, "shift_error"),
-    "parameters": lambda record: record.metrics.get("parameters"),
-    "train_seconds": lambda record: record.metrics.get("train_seconds"),
-}
+_WORST_FIRST = pd.CategoricalDtype(["not equivalent", "no verdict", "equivalent"], ordered=True)
 
 
 @dataclass(frozen=True)
-class Spread:
-    mean: float | None
-    deviation: float | None  # the sample standard deviation, from two runs on
-    count: int
+class Summary:
+    """The runs whose settings can be read, grouped over seeds.
 
-
-@dataclass
-class Group:
-    """Runs that differ in nothing but their seed."""
-
-    records: list[Record]
-    varied: dict[str, Any]  # this group's value of each setting that varies in the sweep
-    identity: str | None  # of its data, once a run has finished
-    swept: Sequence[str] = ()  # the settings that vary even within one model
-
-    @cached_property
-    def finished(self) -> list[Record]:
-        """For each seed, its most evaluated finished run: a repeated seed is no new evidence."""
-        repeats = grouped(self.trained, lambda record: record.settings["seed"]).values()
-        return [max(reversed(same), key=_evidence) for same in repeats]
-
-    @property
-    def trained(self) -> list[Record]:
-        return [record for record in self.records if record.metrics]
-
-    @cached_property
-    def model(self) -> str:
-        return (self.finished or self.records)[0].run.label
-
-    @cached_property
-    def spreads(self) -> dict[str, Spread]:
-        spreads = {}
-        for name, measure in MEASURES.items():
-            values = [value for value in map(measure, self.finished) if value is not None]
-            mean = statistics.fmean(values) if values else None
-            deviation = statistics.stdev(values) if len(values) > 1 else None
-            spreads[name] = Spread(mean, deviation, len(values))
-        return spreads
-
-    @property
-    def error_name(self) -> str:
-        """The test error, or the training error where there is no test set."""
-        has_none = self.finished and not self.spreads["test_error"].count
-        return "train_error" if has_none else "test_error"
-
-    @property
-    def error(self) -> Spread:
-        return self.spreads[self.error_name]
-
-    @property
-    def verdict(self) -> str | None:
-        """One seed that is not equivalent is enough to say so."""
-        verdicts = [verdict_of(record.own_rows) for record in self.finished if record.own_rows]
-        rank = {False: 0, None: 1, True: 2}
-        return min(verdicts, key=lambda v: rank[v.equivalent]).word if verdicts else None
-
-    def label(self, without: Sequence[str] = ()) -> str:
-        """The model and what sets this group apart from others on the same data."""
-        keys = [k for k in self.swept if not k.startswith("data") and k not in without]
-        return ", ".join([self.model, *self._assignments(keys)])
-
-    def data(self, without: Sequence[str] = ()) -> str:
-        """The data set, with what sets it apart from others of its name."""
-        keys = [k for k in self.varied if k.startswith("data.") and k not in without]
-        settings = self.records[0].settings
-        name = (
-            Path(settings["data.path"]).stem if "data.path" in settings else settings["data.name"]
-        )
-        return ", ".join([name, *self._assignments(keys)])
-
-    def _assignments(self, keys: Sequence[str]) -> list[str]:
-        values = {key: self.varied[key] for key in keys if self.varied[key] is not None}
-        return [f"{key.split('.', 1)[-1]}={value}" for key, value in values.items()]
-
-
-def varied_keys(records: Sequence[Record]) -> list[str]:
-    """The settings that differ, but for the seed and those that follow from a choice of option.
-
-    An option itself appears under its group's name, except those that `label_of` shows.
+    Attributes:
+        runs: By folder, each run's `record`, `group`, `model`, `data` (its identity), `table` (its
+            title), `seed`, varied settings and measures, and whether it is `counted` in the means.
+        rows: The `evaluations`. The `own` ones give their run's measures, and of those the
+            `compared` ones give its largest ε.
+        groups: What a group's runs share, with its `label`, `verdict` and the measures' means.
+        deviation: The measures' sample standard deviations, by group.
+        count: How many seeds each mean is over.
+        varied: The settings that differ between runs.
+        swept: Those that differ even within one model.
     """
-    keys = []
-    for key in dict.fromkeys(key for record in records for key in record.settings):
-        option = "" if key.endswith(".name") else f"{key.partition('.')[0]}.name"
-        seen = {(r.settings.get(option), repr(r.settings.get(key))) for r in records}
-        is_other_cure = option == "cure.name" and len(_strengths(records, key)) > 1
-        if is_other_cure or len(seen) > len({name for name, _ in seen}):
-            keys.append(key)
-    hidden = ("seed", "model.name", "data.name", "cure.name", "cure.wrap")
-    return [key.removesuffix(".name") for key in keys if key not in hidden]
+
+    runs: pd.DataFrame
+    rows: pd.DataFrame
+    groups: pd.DataFrame
+    deviation: pd.DataFrame
+    count: pd.DataFrame
+    varied: list[str]
+    swept: list[str]
+
+    def counted(self, groups: pd.DataFrame) -> pd.DataFrame:
+        """The runs that the means of these `groups` are over."""
+        return self.runs[self.runs.counted & self.runs.group.isin(groups.index)]
 
 
-def _strengths(records: Sequence[Record], key: str) -> set[str]:
-    """A label says that there is a cure, but not how strong it is."""
-    return {repr(record.settings[key]) for record in records if record.settings.get(key)}
+def summarise(records: Sequence[Record], tolerance: float | None = None) -> Summary:
+    """Group `records`, which all have settings. A `tolerance` replaces those that they stored."""
+    settings = varied_settings([record.settings for record in records])
+    varied = list(settings)
+    runs = pd.DataFrame(map(_line_of, records)).join(settings).set_index("run")
+    channels = [name for name in runs if "_channel_" in name and name not in varied]
+    runs = runs.astype(dict.fromkeys([*_FROM_TRAINING, *_COSTS, "target_aliasing"], float))
+    runs = _with_groups(runs, varied)
+    rows = _rows_of(records, runs, tolerance)
+    runs = _with_evaluations(runs, rows)
+
+    measures = [*_FROM_TRAINING, *channels, *_FROM_EVALUATION, *_COSTS]
+    seeds = runs[runs.counted].groupby("group")
+    groups = runs.drop_duplicates("group").set_index("group").sort_index()
+    groups = groups[["model", "data", "code", "data_name", "table", "raw_units", *varied]]
+    rivals = groups.groupby(["model", "data_name"])
+    swept = [key for key in varied if rivals[key].nunique(dropna=False).max() > 1]
+    groups = groups.join(seeds[measures].mean()).assign(
+        label=named(groups, "model", [key for key in swept if not key.startswith("data.")]),
+        seeds=runs.groupby("group").seed.nunique(),
+        finished=runs.groupby("group").counted.sum(),
+        verdict=seeds.verdict.min(),
+        tolerance=seeds.tolerance.min(),
+        worst_eps=seeds.worst_eps.max(),
+    )
+    # The mean over seeds on the compared grids may miss the fault that decides the verdict.
+    groups["misses_fault"] = (groups.verdict == "not equivalent") & ~(
+        groups.largest_eps > groups.tolerance
+    )
+    groups["eps"] = groups.largest_eps.mask(groups.misses_fault, groups.worst_eps)
+    deviation = seeds[measures].std().reindex(groups.index)
+    count = seeds[measures].count().reindex(groups.index, fill_value=0)
+    return Summary(runs, rows, groups, deviation, count, varied, swept)
 
 
-def groups_of(records: Sequence[Record]) -> list[Group]:
-    """The groups, in the order of their data, their model and their settings."""
-    records = [record for record in records if record.settings]
-    keys, groups = varied_keys(records), []
-    for same in grouped(records, _without_seed).values():
-        settings = same[0].settings
-        varied = {key: settings.get(key, settings.get(f"{key}.name")) for key in keys}
-        # A file may have changed between two runs with the same settings.
-        first = next((r.metrics["data"] for r in same if "data" in r.metrics), None)
-        for identity in dict.fromkeys(r.metrics.get("data", first) for r in same):
-            own = [r for r in same if r.metrics.get("data", first) == identity]
-            groups.append(Group(own, varied, identity))
-    rivals = grouped(groups, lambda g: (g.model, g.records[0].settings["data.name"])).values()
-    swept = [k for k in keys if any(len({repr(g.varied[k]) for g in same}) > 1 for same in rivals)]
-    for group in groups:
-        group.swept = swept
-    for on_one_set in grouped(groups, lambda group: group.identity).values():
-        _choose_rows(on_one_set)
-    return sorted(groups, key=_order)
+def errors_of(groups: pd.DataFrame) -> list[str]:
+    """The `error_columns` of the test error, or of the training error without a test set."""
+    has_no_test_set = groups.train_error.count() and not groups.test_error.count()
+    return error_columns(groups, "train_error" if has_no_test_set else "test_error")
 
 
-def _choose_rows(rivals: Sequence[Group]) -> None:
-    """Pick the frames on which groups are compared: those that all have, if any of them spans."""
-    trained, data = [record for group in rivals for record in group.trained], rivals[0].identity
-    kinds = [row.frame for record in trained for row in record.rows if row.data == data]
-    for record in trained if kinds else ():
-        kind = record.metrics["frame"] if record.metrics["frame"] in kinds else kinds[0]
-        record.own_rows = [row for row in record.rows if (row.data, row.frame) == (data, kind)]
-    counted = (record for group in rivals for record in group.finished)
-    shared = on_shared_resolutions([row for record in counted for row in record.own_rows])
-    sizes = {row.resolution for row in shared} if largest_eps(shared) is not None else None
-    for record in trained:
-        record.shared_rows = [r for r in record.own_rows if not sizes or r.resolution in sizes]
+def _line_of(record: Record) -> dict[str, object]:
+    metrics = record.metrics or Metrics(data="", frame="")
+    line = {
+        "run": str(record.folder),
+        "record": record,
+        "trained": record.metrics is not None,
+        "model": record.label,
+        "data_name": data_name(record.settings),
+        "seed": record.settings["seed"],
+        "settings": all_but_seed(record.settings),
+        "channels": len(metrics.train_error_by_channel or metrics.test_error_by_channel or ()),
+    }
+    for name in ("data", "frame", "code", "target_aliasing", *_FROM_TRAINING, *_COSTS):
+        line[name] = getattr(metrics, name)
+    for name in _BY_CHANNEL:
+        if len(errors := getattr(metrics, f"{name}_by_channel") or ()) > 1:
+            line |= {f"{name}_channel_{index}": error for index, error in enumerate(errors)}
+    return line
 
 
-def _evidence(record: Record) -> tuple[int, int]:
-    own = record.metrics["data"], record.metrics["frame"]
-    return sum((row.data, row.frame) == own for row in record.rows), len(record.rows)
+def _with_groups(runs: pd.DataFrame, varied: list[str]) -> pd.DataFrame:
+    """Number the groups in order. Equal settings are not enough: files and code may change."""
+    most_channels = runs.groupby("data").channels.transform("max")
+    runs = runs.assign(raw_units=(runs.channels == 0) & (most_channels > 1))
+    # A run with no results yet waits in the group of the first that has some.
+    results = ["model", "data", "code", "raw_units"]
+    first = runs.sort_values("trained", ascending=False, kind="stable").groupby("settings")
+    runs[results] = runs[results].where(runs.trained, first[results].transform("first"))
+    runs["model"] = with_code(runs.model, runs.code)
+    runs["model"] = runs.model.mask(runs.raw_units, runs.model + " (raw units)")
+    runs["table"] = named(runs, "data_name", [key for key in varied if key.startswith("data.")])
+    ordered = runs.sort_values(["data_name", "model", *varied], key=in_order, kind="stable")
+    return runs.assign(group=ordered.groupby(["settings", *results], sort=False).ngroup())
 
 
-def _without_seed(record: Record) -> str:
-    return json.dumps(record.settings | {"seed": None}, sort_keys=True, default=str)
+def _rows_of(
+    records: Sequence[Record], runs: pd.DataFrame, tolerance: float | None
+) -> pd.DataFrame:
+    """All evaluations. A run's own are on its data, with its code, and on one kind of frame."""
+    rows = evaluations(
+        (
+            replace(row, run=str(record.folder), tolerance=tolerance or row.tolerance)
+            for record in records
+            for row in record.rows
+        ),
+        records,
+    )
+    of_run = runs.loc[rows.run].set_index(rows.index)
+    rows["raw_units"] &= ~rows.data.isin(runs.data[runs.channels == 1])
+    rows["on_training_kind"] = rows.frame == of_run.frame
+    eligible = rows[(rows.data == of_run.data) & ~rows.edited]
+    preferred = eligible.sort_values("on_training_kind", ascending=False, kind="stable")
+    kind = preferred.groupby("data").frame.transform("first").reindex(rows.index)
+    rows["own"], rows["table"] = rows.frame == kind, of_run.table
+    own, others = rows[rows.own], rows[~rows.own]
+    tables = with_one_tolerance(own, ["table"]), with_one_tolerance(others, COMPARABLE)
+    return pd.concat(tables).sort_index()
 
 
-def _order(group: Group) -> tuple[Any, ...]:
-    values = [
-        (0, v, "") if isinstance(v, int | float) else (1, 0, str(v)) for v in group.varied.values()
-    ]
-    return group.records[0].settings["data.name"], group.model, values
+def _with_evaluations(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    # A repeated seed is no new evidence, so only its most evaluated run counts.
+    evidence = rows.groupby("run").own.agg(["sum", "size"]).reindex(runs.index, fill_value=0)
+    ranked = runs[runs.trained].join(evidence).sort_values(["sum", "size"], kind="stable")
+    counted = ranked.drop_duplicates(["group", "seed"], keep="last").index
+
+    rows["compared"] = rows.own
+    for _, rivals in rows[rows.own & rows.run.isin(counted)].groupby("data"):
+        shared = rivals[is_shared(rivals)]
+        if shared.eps_varying[shared.judged].count():
+            rows["compared"] &= (rows.data != shared.data.iloc[0]) | rows.resolution.isin(
+                shared.resolution
+            )
+
+    lines = per_run(rows[rows.own]).set_index("run").reindex(runs.index)
+    # With several channels, shift errors in raw units do not compare with newer ones.
+    has_newer = lines.raw_units.eq(False).groupby(runs.group).transform("any")
+    return runs.assign(
+        counted=runs.index.isin(counted),
+        largest_eps=rows[rows.compared & rows.judged].groupby("run").eps_varying.max(),
+        worst_eps=lines.largest_eps,
+        shift_error=lines.shift_error.mask(has_newer & lines.raw_units.eq(True)),
+        shift_error_varying=lines.shift_error_varying,
+        verdict=lines.verdict.astype(_WORST_FIRST),
+        tolerance=lines.tolerance,
+        remarks=lines.remarks,
+    )

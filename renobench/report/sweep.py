@@ -3,142 +3,171 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from renobench.report import comparisons
-from renobench.report.aliasing import (
-    aliasing_figure,
-    grouped,
-    paper_figure,
-)
-from renobench.report.groups import for_terminal, group_table
+from renobench.report.aliasing import aliasing_figure, paper_figure
+from renobench.report.evaluations import with_code
+from renobench.report.groups import channel_tables, for_terminal, group_table
 from renobench.report.page import images_in, page
-from renobench.report.record import Record as Stored
-from renobench.report.summary import MEASURES, Group, Record, groups_of
-from renobench.report.verdicts import verdict_tables
-from renobench.runs.rows import Row, write_rows
+from renobench.report.record import Record
+from renobench.report.summary import Summary, summarise
+from renobench.report.verdicts import tables_of
+from renobench.runs.rows import write_rows
 from renobench.support import storage
 from renobench.support.csv_files import write_csv
+from renobench.support.errors import UserError
 from renobench.support.figures import save
 from renobench.support.tables import Table
 from renobench.support.terminal import say, shown_path
 
 _PAGE = "report.html"
+_TABLES = ("runs.csv", "aliasing.csv", "summary.csv", "summary.md", "summary.tex")
+_FIGURES = ("aliasing", "figure4", "error_vs_*", "learning_curves", "weights")
 
 
 def require_report_folder(folder: Path) -> None:
     """Refuse a folder in which a report would replace files that are not a report's."""
-    figures = ("aliasing", "figure4", "error_vs_*", "learning_curves", "weights")
-    names = [f"{name}.{ending}" for name in figures for ending in ("png", "pdf")]
-    names += ["runs.csv", "aliasing.csv", "summary.csv", "summary.md", "summary.tex"]
-    storage.require_own(folder, _PAGE, [*names, "config.yaml"])
+    figures = [f"{name}.{ending}" for name in _FIGURES for ending in ("png", "pdf")]
+    storage.require_own(folder, _PAGE, [*figures, *_TABLES, "config.yaml"])
 
 
-def write_report(runs: Sequence[Stored], root: Path, folder: Path, tolerance: float | None) -> None:
-    """Write into `folder` the report of `runs`, which lie below `root`, and print its tables."""
+def write_report(
+    records: Sequence[Record], root: Path, folder: Path, tolerance: float | None
+) -> None:
+    """Write a report, and print its tables. If that fails, an earlier report stays whole.
+
+    Args:
+        records: The runs, in any state.
+        root: The folder below which they lie. It gives the report its title.
+        folder: Where the report goes.
+        tolerance: The largest ε that counts as equivalent, or None for the stored one.
+    """
     require_report_folder(folder)
-    records = [Record.read(run, tolerance) for run in runs]
-    groups = groups_of(records)
-    tables = [group_table(same) for same in grouped(groups, lambda g: g.data()).values()]
-    tables += verdict_tables([row for record in records for row in record.other_rows], runs)
-    states = Counter(record.state for record in records)
-    summary = f"{len(records)} run{'s' * (len(records) != 1)}: "
-    summary += ", ".join(f"{count} {state}" for state, count in states.most_common())
-    failures = [
-        [str(r.run.folder.relative_to(root)), r.cause]
-        for r in records
-        if r.state in ("failed", "damaged")
-    ]
-    failed = [Table(["run", "cause"], failures, "Failures")] * bool(failures)
+    states = Counter(record.state for record in records).most_common()
+    status = f"{len(records)} {'run' if len(records) == 1 else 'runs'}: "
+    status += ", ".join(f"{count} {state}" for state, count in states)
+    failed = [record for record in records if record.state in ("failed", "damaged")]
+    failures = [[str(run.folder.relative_to(root)), run.state, run.cause] for run in failed]
+    readable = [record for record in records if record.settings]
+    summary = summarise(readable, tolerance) if readable else None
+    tables = list(_tables(summary)) if summary else []
 
-    page_file = storage.make_folder(folder) / _PAGE
-    for stale in images_in(page_file):
-        stale.unlink(missing_ok=True)
-        stale.with_suffix(".pdf").unlink(missing_ok=True)
-    page_file.touch()
-    _write_tidy(folder, records, groups)
-    storage.write_text(folder / "summary.md", "\n".join(table.markdown() for table in tables))
-    storage.write_text(folder / "summary.tex", "\n".join(table.latex() for table in tables))
-    figures = {}
-    for name, heading, figure in _figures(groups):
-        figures[heading] = folder / f"{name}.png"
-        save(figure, figures[heading], folder / f"{name}.pdf")
-    storage.write_text(page_file, page(root.name, summary, tables + failed, figures))
+    with _replacing_report(folder) as draft:
+        _write_tidy(draft, records, summary)
+        storage.write_text(draft / "summary.md", "\n".join(table.markdown() for table in tables))
+        storage.write_text(draft / "summary.tex", "\n".join(table.latex() for table in tables))
+        figures = {}
+        for name, heading, figure in _figures(summary) if summary else ():
+            figures[heading] = draft / f"{name}.png"
+            save(figure, figures[heading], draft / f"{name}.pdf")
+        last = [Table(["run", "state", "cause"], failures, "Failures")] if failed else []
+        storage.write_text(draft / _PAGE, page(root.name, status, tables + last, figures))
 
     for table in tables:
         for_terminal(table).show()
-    say(f"\n{summary}")
-    for record in records:
-        if record.state in ("failed", "damaged"):
-            say(f"Failed: {shown_path(record.run.folder)}: {record.cause}", style="red")
-    say(f"Report: {shown_path(page_file)}")
-    if figure_file := figures.get("ε and test error against resolution"):
-        say(f"Figure: {shown_path(figure_file)}")
+    say(f"\n{status}")
+    for run in failed:
+        say(f"{run.state.capitalize()}: {shown_path(run.folder)}: {run.cause}", style="red")
+    say(f"Report: {shown_path(folder / _PAGE)}")
+    if summary and summary.rows.run.isin(summary.counted(summary.groups).index).any():
+        say(f"Figure: {shown_path(folder / 'aliasing.png')}")
 
 
-def _write_tidy(folder: Path, records: Sequence[Record], groups: Sequence[Group]) -> None:
+@contextmanager
+def _replacing_report(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder, whose files replace the report in `folder` once all are written."""
+    images = images_in(storage.make_folder(folder) / _PAGE)
+    old = {*_TABLES, *(f"{image.stem}.{ending}" for image in images for ending in ("png", "pdf"))}
+    try:
+        with TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
+            yield Path(draft)
+            # The page goes first, because it marks the folder as a report's.
+            new = sorted((path.name for path in Path(draft).iterdir()), key=_PAGE.__ne__)
+            for name in new:
+                Path(draft, name).replace(folder / name)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write the report to {shown_path(folder)}: {error.strerror}. "
+            "Make room, or name another folder with hydra.run.dir."
+        ) from error
+    for name in old.difference(new):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _tables(summary: Summary) -> Iterator[Table]:
+    for _, groups in summary.groups.groupby("table", sort=False):
+        yield group_table(summary, groups)
+        yield from channel_tables(summary, groups)
+    yield from tables_of(summary.rows[~summary.rows.own], list(summary.runs.record))
+
+
+def _write_tidy(folder: Path, records: Sequence[Record], summary: Summary | None) -> None:
     """A row per run, a row per group and measure, and a row per run and frame."""
-    keys = ["model", "data", *(groups[0].varied if groups else [])]
-    described = {
-        id(record): {"model": group.model, "data": group.identity, **group.varied}
-        for group in groups
-        for record in group.records
-    }
-    write_csv(
-        folder / "runs.csv",
-        ["run", "state", *keys, "seed", *MEASURES, "cause"],
-        (
-            {"run": str(r.run.folder), "state": r.state, "cause": r.cause}
-            | {"seed": r.settings.get("seed"), **described.get(id(r), {})}
-            | {name: measure(r) for name, measure in MEASURES.items()}
-            for r in records
-        ),
-    )
-    write_csv(
-        folder / "summary.csv",
-        [*keys, "measure", "mean", "deviation", "count"],
-        (
-            described[id(group.records[0])] | {"measure": name, **vars(spread)}
-            for group in groups
-            for name, spread in group.spreads.items()
-        ),
-    )
-    if rows := [row for record in records for row in record.rows]:
-        write_rows(folder / "aliasing.csv", rows)
-    else:
-        (folder / "aliasing.csv").unlink(missing_ok=True)
+    runs = pd.DataFrame({"run": str(r.folder), "state": r.state, "cause": r.cause} for r in records)
+    if summary:
+        keys = ["model", "data", "code", *summary.varied]
+        details = summary.runs[[*keys, "seed", *summary.count, "verdict", "tolerance"]]
+        details = details.astype({"parameters": "Int64", "seed": object})
+        runs = runs.join(details, on="run")[["run", "state", *details, "cause"]]
+        means = summary.groups[summary.count.columns]
+        spreads = {"mean": means, "deviation": summary.deviation, "count": summary.count}
+        long = pd.DataFrame({name: table.stack() for name, table in spreads.items()})
+        _write(
+            folder / "summary.csv",
+            summary.groups[keys].join(long.reset_index(1, names=["", "measure"])),
+        )
+        if not summary.rows.empty:
+            judged = zip(summary.rows.row, summary.rows.tolerance, strict=True)
+            write_rows(folder / "aliasing.csv", [replace(row, tolerance=t) for row, t in judged])
+    _write(folder / "runs.csv", runs)
 
 
-def _figures(groups: Sequence[Group]) -> Iterator[tuple[str, str, Figure]]:
+def _write(path: Path, table: pd.DataFrame) -> None:
+    write_csv(path, list(table), table.astype(object).where(table.notna(), None).to_dict("records"))
+
+
+def _figures(summary: Summary) -> Iterator[tuple[str, str, Figure]]:
     """The file name, the heading and the figure of each that the stored results allow."""
-    done = [group for group in groups if group.error.count]
-    wishes = {name for group in groups for name in group.records[0].run.figures}
-    curves: dict[str, list[Row]] = {}
-    sets = grouped(done, lambda group: group.identity)
-    titles = Counter(same[0].data() for same in sets.values())
-    for identity, same in sets.items():
-        shown, title = comparisons.foremost(same), same[0].data()
-        names = {identity: title} if titles[title] == 1 else {}
-        for group in shown + [group for group in same if not any(group is g for g in shown)]:
-            if rows := [row for record in group.finished for row in record.rows]:
-                named = (replace(row, data=names.get(row.data, row.data)) for row in rows)
-                curves.setdefault(group.label(), []).extend(named)
-    if curves:
+    done = summary.groups[summary.groups.finished > 0]
+    wishes = {name for record in summary.runs.record for name in record.figures}
+    if not (curves := _curves(summary)).empty:
         yield "aliasing", "ε and test error against resolution", aliasing_figure(curves)
         if "figure4" in wishes:
             yield "figure4", "ε in L1 percent", paper_figure(curves)
-    if judged := [group for group in done if group.spreads["largest_eps"].count]:
-        yield "error_vs_eps", "Error against ε", comparisons.error_against_eps(judged)
-    if groups:
-        yield "learning_curves", "Learning curves", comparisons.learning_curves(groups)
-    for key in done[0].swept if done else []:
-        values = {repr(v): v for group in done if (v := group.varied[key]) is not None}.values()
-        if len(values) > 1 and all(type(value) in (int, float) for value in values):
+    if done.eps.count():
+        yield "error_vs_eps", "Error against ε", comparisons.error_against_eps(summary)
+    yield "learning_curves", "Learning curves", comparisons.learning_curves(summary)
+    for key in summary.swept:
+        values = done[key].dropna()
+        if values.nunique() > 1 and all(type(value) in (int, float) for value in values):
             name = "error_vs_" + re.sub(r"\W", "_", key)
-            yield name, f"Error against {key}", comparisons.error_against(done, key)
-    weighed = [group for group in done if group.finished[0].metrics.get("weights")]
-    if "weights" in wishes and weighed:
-        yield "weights", "Distribution of the weights", comparisons.weight_histograms(weighed)
+            yield name, f"Error against {key}", comparisons.error_against(summary, key)
+    runs = summary.counted(done)
+    weighed = runs.loc[[record.metrics.weights is not None for record in runs.record]]
+    if "weights" in wishes and not weighed.empty:
+        yield (
+            "weights",
+            "Distribution of the weights",
+            comparisons.weight_histograms(summary, weighed),
+        )
+
+
+def _curves(summary: Summary) -> pd.DataFrame:
+    """The counted runs' evaluations, labelled by group, with those that a panel shows first."""
+    groups = summary.groups[summary.groups.finished > 0]
+    foremost = [i for _, same in groups.groupby("data") for i in comparisons.foremost(same).index]
+    groups = groups.assign(spare=~groups.index.isin(foremost))
+    rows = summary.rows.join(summary.counted(groups).group, on="run", how="inner")
+    rows = rows.join(groups[["label", "spare"]], on="group")
+    # A data set goes by the title of its table, unless that has several.
+    titles = groups.drop_duplicates("data").drop_duplicates("table", keep=False)
+    rows["data"] = rows.data.replace(dict(zip(titles.data, titles.table, strict=True)))
+    rows["label"] = rows.label.mask(rows.edited, with_code(rows.label, rows.code, always=True))
+    return rows.sort_values(["spare", "group"], kind="stable")

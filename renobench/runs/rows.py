@@ -1,8 +1,9 @@
-"""aliasing.csv: the measures of runs, a row for each frame."""
+"""aliasing.csv, with a row for each run and frame, and history.csv, with one for each epoch."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import NotRequired, TypedDict
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -24,8 +25,19 @@ class Row(Measures):
     code: str = ""  # a hash of the user's code with which it was evaluated
 
 
+class Epoch(TypedDict):
+    """A line of history.csv. The test errors need a test set."""
+
+    epoch: int
+    train_loss: float
+    test_error: NotRequired[float]
+    test_error_varying: NotRequired[float]
+    lr: NotRequired[float]
+
+
 _COLUMNS = list(dict.fromkeys(["run", "model", *(field.name for field in fields(Row))]))
-_ROWS = TypeAdapter(list[Row])
+_SINCE_FORMAT_2 = ("test_error_varying", "shift_error_varying", "code")
+_ROWS, _EPOCHS = TypeAdapter(list[Row]), TypeAdapter(list[Epoch])
 
 
 def latest(rows: Iterable[Row]) -> list[Row]:
@@ -38,11 +50,21 @@ def write_rows(path: Path, rows: Sequence[Row]) -> None:
 
 
 def read_rows(path: Path) -> list[Row]:
+    required = [name for name in _COLUMNS if name not in _SINCE_FORMAT_2]
+    return _read(path, _ROWS, required, "Restore it, or delete it and run eval-resolution again.")
+
+
+def read_history(path: Path) -> list[Epoch]:
+    return _read(path, _EPOCHS, ["epoch", "train_loss"], "Restore it.")
+
+
+def _read[T](path: Path, rows: TypeAdapter[list[T]], required: list[str], remedy: str) -> list[T]:
     try:
-        return _ROWS.validate_python(read_csv(path))
+        return rows.validate_python(read_csv(path, required))
     except ValidationError as error:
         first = error.errors()[0]
-        raise UserError(
-            f"{path} is damaged (column {first['loc'][-1]}: {first['msg']}). "
-            "Delete it and run eval-resolution again."
-        ) from None
+        index, column = first["loc"][:2]
+        fault = (
+            "is missing" if first["type"] == "missing" else f"is {first['input']!r}. {first['msg']}"
+        )
+        raise UserError(f"In row {int(index) + 1} of {path}, {column} {fault}. {remedy}") from None

@@ -1,8 +1,10 @@
 """The look that all figures share, and how they are saved."""
 
+import io
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TypedDict
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -41,7 +43,12 @@ def literal(text: object) -> str:
     return printable(text).replace("$", r"\$")
 
 
-def pens(labels: Iterable[str]) -> dict[str, dict[str, str]]:
+class Pen(TypedDict):
+    color: str
+    marker: str
+
+
+def pens(labels: Iterable[str]) -> dict[str, Pen]:
     """A colour and a marker for each label, so that figures also work in grey.
 
     Several panels may need more than there are colours. Those come again with other marks.
@@ -53,6 +60,11 @@ def pens(labels: Iterable[str]) -> dict[str, dict[str, str]]:
         }
         for index, label in enumerate(dict.fromkeys(labels))
     }
+
+
+def curve_label(text: str) -> str:
+    """`text` as a legend's entry. Without the space, one that starts with "_" would be left out."""
+    return f" {literal(text)}"
 
 
 def panels(
@@ -79,8 +91,10 @@ def legend(figure: Figure, axes: Sequence[Axes]) -> None:
 
 def save(figure: Figure, *paths: Path) -> None:
     for path in paths:
+        image = io.BytesIO()  # Matplotlib's own writers do not fail cleanly on a full disk.
+        figure.savefig(image, format=path.suffix[1:], dpi=160)
         with atomic(path) as temporary:
-            figure.savefig(temporary, format=path.suffix[1:], dpi=160)
+            temporary.write_bytes(image.getbuffer())
         figure.set_layout_engine("none")  # The layout is found once.
 
 

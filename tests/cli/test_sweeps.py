@@ -104,7 +104,7 @@ def test_seeds_are_averaged_only_where_all_were_measured(cli):
     cli("eval-resolution runs=s/seed-1 eval.resolutions=[10]")
     assert "ε is from 2 of 3 seeds" in cli("report runs=s")
     [eps] = [r for r in rows_of("s/report/summary.csv") if r["measure"] == "largest_eps"]
-    at_10 = [Run(f"s/seed-{seed}").rows()[0].eps_l2 for seed in (0, 1)]
+    at_10 = [Run(f"s/seed-{seed}").rows()[0].eps_varying for seed in (0, 1)]
     assert float(eps["mean"]) == pytest.approx(sum(at_10) / 2)
 
 

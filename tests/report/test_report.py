@@ -5,66 +5,104 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pytest
-from helpers import rows_of
+from helpers import SMALL, rows_of
 
-from renobench.experiment.records import record_of
-from renobench.report.aliasing import aliasing_figure, by_run
-from renobench.report.comparisons import error_against
-from renobench.report.summary import Record, groups_of
-from renobench.runs.folder import TRAINING_KEYS, Run, find_runs
-from renobench.runs.rows import Row, read_rows, write_rows
-from renobench.support import storage
-from renobench.support.csv_files import write_csv
-from renobench.support.figures import pens
-from renobench.support.tables import Table
+from renobench.report import sweep
+from renobench.report.aliasing import aliasing_figure, paper_figure
+from renobench.report.comparisons import (
+    error_against,
+    error_against_eps,
+    learning_curves,
+    weight_histograms,
+)
+from renobench.report.evaluations import evaluations
+from renobench.report.record import Metrics, Record, Weights
+from renobench.report.summary import summarise
+from renobench.report.verdicts import verdict_tables
+from renobench.runs.rows import Row
+from renobench.support.errors import UserError
 
 HOSTILE = "=<script>&$x_{1}$|[red]\x1b%"
+STORED = Path(__file__).parents[1] / "stored/v1/runs"
 
 
-def stored(name, error=0.1, state="finished", model="fno", seed=0, data="d-1", cure=None, **keys):
-    """A run folder with made-up results, as input to the report."""
-    run = Run(Path("s", name))
-    run.prepare(
-        {key: {"name": "any"} for key in TRAINING_KEYS}
-        | {"seed": seed, "model": {"name": model, **keys}, "data": {"name": data}}
-        | {"cure": {"name": "none", "wrap": False, "penalty": 0, "scales": []} | (cure or {})}
+def record(name, error=0.1, state="finished", model="fno", seed=0, data="d-1", cure=None, **keys):
+    """A run with made-up results, whose ε at resolution 12 is a tenth of its error."""
+    settings = {"seed": seed, "model.name": model, "data.name": data}
+    settings |= {f"model.{key}": value for key, value in keys.items()}
+    settings |= {f"cure.{k}": v for k, v in ({"name": "none", "penalty": 0} | (cure or {})).items()}
+    history = pd.DataFrame({"epoch": [1], "train_loss": [error]})
+    run = Record(
+        folder=Path("s", name),
+        state=state,
+        cause=HOSTILE,
+        label=model,
+        settings=settings,
+        history=lambda: history,
     )
-    if state != "pending":
-        storage.write_json(run.status_file, {"state": state, "cause": HOSTILE, "host": "elsewhere"})
-    metrics = {"data": data, "frame": "periodic", "axes": [], "train_error": 0.01}
-    if state == "finished":
-        storage.write_json(run.metrics_file, metrics | {"test_error": error})
-    write_csv(run.history_file, ["epoch", "train_loss"], [{"epoch": 1, "train_loss": error}])
+    if state != "finished":
+        return run
     shared = {"run": str(run.folder), "model": model, "data": data, "inputs": "test"}
     shared |= {"frame": "periodic", "train_resolution": 9, "tolerance": 1e-5, "spans": True}
-    run.add_rows(
-        [
-            Row(
-                **shared,
-                resolution=n,
-                shape=str(n),
-                is_training_frame=n == 9,
-                eps_l2=eps,
-                eps_varying=eps,
-                test_error=error,
-            )
-            for n, eps in ((9, 0.0), (12, error / 10))
-        ]
-    )
-    return run
+    shared |= {"test_error": error, "eps_l2": 1e-9}
+    rows = [
+        Row(**shared, resolution=n, shape=str(n), is_training_frame=n == 9, eps_varying=eps)
+        for n, eps in ((9, 0.0), (12, error / 10))
+    ]
+    metrics = Metrics(data=data, frame="periodic", train_error=0.01, test_error=error)
+    return replace(run, metrics=metrics, rows=rows)
 
 
-def test_groups_over_the_finished_seeds_of_a_partial_sweep(cli):
-    for seed, error in enumerate([0.1, 0.2, 0.6]):
-        stored(f"a{seed}", error, seed=seed, width=4, depth=2)
-    stored("again", 0.6, seed=2, width=4, depth=2)
-    for seed, state in enumerate(["finished", "running", "failed", "pending"]):
-        stored(f"b{seed}", 0.05 + seed, state, seed=seed, width=8, depth=2)
-    stored("c", model="cnn", width=16, depth=5)
-    stored("d", seed=9, width=8, depth=2).metrics_file.write_text("{")
-    output = cli("report runs=s")
-    assert "10 runs: 6 finished, 1 running, 1 failed, 1 pending, 1 damaged" in output
+def with_row(run, **fields):
+    return replace(run, rows=[*run.rows, replace(run.rows[1], **fields)])
+
+
+def all_rows(run, **fields):
+    return replace(run, rows=[replace(row, **fields) for row in run.rows])
+
+
+def measured(run, **fields):
+    return replace(run, metrics=replace(run.metrics, **fields))
+
+
+def figure_of(rows):
+    return aliasing_figure(evaluations(rows).assign(label=lambda table: table.model))
+
+
+def written(name):
+    return Path("s/report", name).read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def drawn(tmp_path, monkeypatch, capsys):
+    """Write the report of some records, and give what it prints on one line."""
+    monkeypatch.chdir(tmp_path)
+
+    def report(*records, tolerance=None):
+        sweep.write_report(records, Path("s"), Path("s/report"), tolerance)
+        return " ".join(capsys.readouterr().out.split())
+
+    return report
+
+
+@pytest.fixture
+def report(drawn, monkeypatch):
+    """The same without figures, which take most of the time."""
+    monkeypatch.setattr(sweep, "_figures", lambda summary: [])
+    return drawn
+
+
+def test_groups_over_the_finished_seeds_of_a_partial_sweep(drawn):
+    runs = [record(f"a{i}", e, seed=i, width=4, depth=2) for i, e in enumerate([0.1, 0.2, 0.6])]
+    runs.append(record("again", 0.6, seed=2, width=4, depth=2))
+    for seed, state in enumerate(["finished", "running", "failed", "pending", "damaged"]):
+        runs.append(record(f"b{seed}", 0.05, state, seed=seed, width=8, depth=2))
+    runs.append(record("c", model="cnn", width=16, depth=5))
+    output = drawn(*runs, Record(folder=Path("s/d"), state="damaged", cause="no settings"))
+    assert "11 runs: 6 finished, 2 damaged, 1 running, 1 failed, 1 pending" in output
+    assert "Damaged: s/d: no settings" in output
     assert "30.00 ± 26.46%" in output
     assert "1/5" in output
     summary = [r for r in rows_of("s/report/summary.csv") if r["measure"] == "test_error"]
@@ -75,147 +113,325 @@ def test_groups_over_the_finished_seeds_of_a_partial_sweep(cli):
     ]
     assert "model.depth" not in summary[0]  # It follows from the model.
     assert float(summary[1]["deviation"]) == pytest.approx(statistics.stdev([0.1, 0.2, 0.6]))
+    assert [row["seed"] for row in rows_of("s/report/runs.csv")][-3:] == ["4", "0", ""]
     figures = {"aliasing", "error_vs_eps", "learning_curves", "error_vs_model_width"}
     for suffix in ("png", "pdf"):
         assert {path.stem for path in Path("s/report").glob(f"*.{suffix}")} == figures
-    page = Path("s/report/report.html").read_text()
+    page = written("report.html")
     assert page.count('src="data:image/png') == page.count("src=") == 4
+    assert "<td>d</td><td>damaged</td><td>no settings</td>" in page
 
 
-def test_the_plotted_points_are_the_means(cli):
-    for seed, width, error in [(0, 4, 0.1), (1, 4, 0.3), (0, 8, 0.05)]:
-        stored(f"{width}-{seed}", error, seed=seed, width=width)
-    groups = groups_of([Record.read(record_of(run)) for run in find_runs(Path("s"))])
-    line = error_against(groups, "model.width").axes[0].lines[0]
+def test_a_sweep_without_results_has_a_report(drawn):
+    waiting = replace(record("a", state="pending"), history=pd.DataFrame)
+    assert "fno 0/1 – – –" in drawn(waiting)
+    assert "fno 1 10.00% – –" in drawn(replace(record("a"), rows=[]))
+    assert "1 run: 1 damaged" in drawn(Record(folder=Path("s/a"), state="damaged"))
+    assert not [*Path("s/report").glob("*.p*"), *Path("s/report").glob("summary.csv")]
+
+
+def test_the_plotted_points_are_the_means():
+    cases = [(0, 4, 0.1), (1, 4, 0.3), (0, 8, 0.05)]
+    summary = summarise([record(f"{w}-{s}", error, seed=s, width=w) for s, w, error in cases])
+    line = error_against(summary, "model.width").axes[0].lines[0]
     assert line.get_xydata().ravel() == pytest.approx([4, 0.2, 8, 0.05])
+    curves = learning_curves(summary).axes[0].lines
+    assert [line.get_ydata()[0] for line in curves] == pytest.approx([0.2, 0.05])
 
 
-def test_runs_on_different_data_never_share_a_panel(cli):
-    rows = stored("a", data="one").rows() + stored("b", model="cnn", data="two").rows()
-    panels = aliasing_figure(by_run(rows)).axes[::2]
+def test_many_lines_give_way_to_each_models_lowest():
+    runs = [record(f"{w}-{d}", (w + d) / 100, width=w, depth=d) for w in (2, 16) for d in range(7)]
+    [ax] = error_against(summarise(runs), "model.width").axes
+    assert ax.get_title("left").endswith("lowest over model.depth")
+    assert ax.lines[0].get_xydata().ravel() == pytest.approx([2, 0.02, 16, 0.16])
+
+
+def test_a_swept_data_setting_has_one_curve_across_its_data_sets():
+    runs = [measured(record(f"a{n}", 1 / n), data=f"d-{n}") for n in (16, 4)]
+    runs = [
+        replace(r, settings=r.settings | {"data.n_train": int(r.folder.name[1:])}) for r in runs
+    ]
+    summary = summarise(runs)
+    assert list(summary.groups.table) == ["d-1, n_train=4", "d-1, n_train=16"]
+    [ax] = error_against(summary, "data.n_train").axes
+    assert ax.lines[0].get_xydata().ravel() == pytest.approx([4, 1 / 4, 16, 1 / 16])
+
+
+def test_weights_are_those_of_the_best_setting_at_each_depth():
+    def run(depth, width, scale):
+        weights = Weights((-1, 1), (0.5, 0.5), (0, 1), (0, scale))
+        return measured(
+            record(f"{depth}-{width}", 1 / width, depth=depth, width=width), weights=weights
+        )
+
+    summary = summarise([run(2, 4, 9), run(2, 8, 0.1), run(3, 4, 9)])
+    titles = [
+        ax.get_title().split(" by")[0] for ax in weight_histograms(summary, summary.runs).axes
+    ]
+    assert titles == ["fno, depth=2\nLaplace", "fno, depth=3\nGaussian"]
+
+
+def test_runs_on_different_data_never_share_a_panel():
+    rows = [*record("a", data="one").rows, *record("b", model="cnn", data="two").rows]
+    panels = figure_of(rows).axes[::2]
     assert [ax.get_title("left").split()[0] for ax in panels] == ["one", "two"]
     assert [ax.get_legend_handles_labels()[1][0].strip() for ax in panels] == ["fno", "cnn"]
     assert all(len(ax.get_legend_handles_labels()[1]) == 4 for ax in panels)
 
 
-def test_users_text_stays_text_everywhere(cli):
-    run = stored("a", model=HOSTILE, note=HOSTILE)
-    stored("b", state="failed", model=HOSTILE, note="other")
-    output = cli("report runs=s")
+def test_users_text_stays_text_everywhere(drawn):
+    output = drawn(
+        record("a", model=HOSTILE, note=HOSTILE),
+        record("b", state="failed", model=HOSTILE, note="other"),
+    )
     assert "[red]\\x1b" in output
     assert "\x1b" not in output
-    assert "<script>" not in Path("s/report/report.html").read_text()
+    assert "<script>" not in written("report.html")
     assert rows_of("s/report/runs.csv")[0]["model"] == f"'{HOSTILE}"
-    assert run.rows()[0].model == HOSTILE
 
 
-def test_markdown_and_latex_escape_their_signs():
-    table = Table(["a_b", "ε"], [["x|y & 5%", "1.5e-03 ± 2"]], "t")
-    assert r"| x\|y \& 5% | 1.5e-03 ± 2 |" in table.markdown()
-    assert r"x\textbar{}y \& 5\% & $1.5\times10^{-3}$ $\pm$ 2 \\" in table.latex()
+def test_latex_tells_numbers_from_text_by_their_type(report):
+    report(record("a", model="run 1e-3", decay=1e-5), record("b", model="run 1e-3", decay="1e-4"))
+    assert r"run 1e-3 & $1\times10^{-5}$ & 1 & 10.00\% & $1.0\times10^{-2}$" in written(
+        "summary.tex"
+    )
+    assert "run 1e-3 & 1e-4 & 1" in written("summary.tex")
 
 
-def test_rows_survive_their_file(cli):
-    rows = stored("a", error=1 / 3).rows()
-    write_rows(Path("copy.csv"), rows)
-    assert read_rows(Path("copy.csv")) == rows
-    assert rows[0].test_error == 1 / 3
-
-
-def test_a_report_needs_no_torch(cli):
-    stored("a")
+def test_a_report_needs_no_torch_and_help_no_pandas(cli):
+    shutil.copytree(STORED, "s")
     script = (
         "import sys; from renobench.cli.main import main;"
+        "import renobench.report.offsets, renobench.support.figures, renobench.support.tables;"
+        "assert main(['--help']) == 0 and 'pandas' not in sys.modules;"
         "assert main(['report', 'runs=s']) == 0 and 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_a_new_report_removes_its_own_stale_figures_and_no_others(cli):
-    stored("a", width=4), stored("b", width=8)
-    cli("report runs=s hydra.run.dir=paper")
-    assert Path("paper/error_vs_model_width.pdf").exists()
-    Path("paper/error_vs_time.pdf").write_text("mine")
-    shutil.copy("paper/error_vs_eps.png", "paper/error_vs_time.png")
-    cli("report runs=s/a hydra.run.dir=paper")
-    left = {path.stem for path in Path("paper").glob("error_vs_*")}
+def test_a_new_report_removes_its_own_stale_figures_and_no_others(drawn):
+    drawn(record("a", width=4), record("b", width=8))
+    assert Path("s/report/error_vs_model_width.pdf").exists()
+    Path("s/report/error_vs_time.pdf").write_text("mine")
+    shutil.copy("s/report/error_vs_eps.png", "s/report/error_vs_time.png")
+    drawn(record("a", width=4))
+    left = {path.stem for path in Path("s/report").glob("error_vs_*")}
     assert left == {"error_vs_eps", "error_vs_time"}
-    assert Path("paper/error_vs_time.pdf").read_text() == "mine"
+    assert written("error_vs_time.pdf") == "mine"
 
 
-def test_the_spellings_of_a_number_are_one_setting(cli):
-    for seed, beta in enumerate([4, 4.0, "4", "4e0"]):
-        stored(f"a{seed}", seed=seed, beta=beta)
-    stored("b", beta="4.5")
-    groups = groups_of([Record.read(record_of(run)) for run in find_runs(Path("s"))])
-    assert [(g.varied["model.beta"], len(g.finished)) for g in groups] == [(4, 4), (4.5, 1)]
+@pytest.mark.parametrize("largest", ["aliasing.png", "report.html"])
+def test_a_full_disk_leaves_the_old_report_whole(cli, spawn, largest):
+    resource = pytest.importorskip("resource")
+    shutil.copytree(STORED, "s")
+    cli("report runs=s")
+    before = {path: path.read_bytes() for path in Path("s/report").iterdir()}
+    limit = len(before[Path("s/report", largest)]) * 3 // 4
+    process = spawn(
+        "report runs=s tolerance=0.5",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+    )
+    [line] = process.stdout.read().splitlines()
+    assert process.wait() == 2
+    assert "s/report: File too large" in line
+    assert {path: path.read_bytes() for path in Path("s/report").iterdir()} == before
+
+
+def test_the_spellings_of_a_number_are_one_setting(cli, report):
+    for seed, beta in enumerate(["4", "4.0", "'\"4\"'", "4e0", "4.5"]):
+        cli(f"train {SMALL} model=bfno model.beta={beta} seed={seed} hydra.run.dir=s/{seed}")
+    cli("report runs=s")
+    lines = [row for row in rows_of("s/report/summary.csv") if row["measure"] == "test_error"]
+    assert [(row["model.beta"], row["count"]) for row in lines] == [("4", "4"), ("4.5", "1")]
     assert "4 runs" in cli("report runs=s model.beta=4")
-
-
-def test_models_are_compared_on_the_resolutions_that_all_have(cli):
-    cnn, _, fine = stored("a", model="cnn"), stored("b"), stored("c", error=0, model="sno")
-    for run in (cnn, fine):
-        run.add_rows([replace(run.rows()[1], resolution=99, eps_l2=0.7, eps_varying=0.7)])
-    assert "that all runs have: [9, 12]" in " ".join(cli("report runs=s").split())
-    groups = groups_of([Record.read(record_of(run)) for run in find_runs(Path("s"))])
-    assert [g.spreads["largest_eps"].mean for g in groups] == [0.01, 0.01, 0]
-    assert {g.verdict for g in groups} == {"not equivalent"}
-    lone = stored("d", model="unet")
-    write_rows(lone.aliasing_file, [replace(lone.rows()[1], resolution=40)])
-    assert "no spanning resolution in common" in " ".join(cli("report runs=s").split())
-    groups = groups_of([Record.read(record_of(run)) for run in find_runs(Path("s"))])
-    assert [g.spreads["largest_eps"].mean for g in groups] == [0.7, 0.01, 0.7, 0.01]
     assert "takes no eval.resolutions" in cli("report runs=s eval.resolutions=[9]", 2)
 
 
-def text_of(cli):
-    cli("report runs=s")
-    return Path("s/report/summary.md").read_text(encoding="utf-8").replace("\\", "")
+def test_models_are_compared_on_the_resolutions_that_all_have(report):
+    cnn, sno = record("a", model="cnn"), record("c", error=0, model="sno")
+    runs = [record("b"), *(with_row(run, resolution=99, eps_varying=0.7) for run in (cnn, sno))]
+    assert "that all runs have: [9, 12]" in report(*runs)
+    groups = summarise(runs).groups
+    assert list(groups.largest_eps) == [0.01, 0.01, 0]
+    assert set(groups.verdict) == {"not equivalent"}
+    lone = record("d", model="unet")
+    runs.append(replace(lone, rows=[replace(lone.rows[1], resolution=40)]))
+    assert "no spanning resolution in common" in report(*runs)
+    assert list(summarise(runs).groups.largest_eps) == [0.7, 0.01, 0.7, 0.01]
 
 
-def test_each_kind_of_frame_has_a_table_of_its_own(cli):
-    good, other = stored("a", error=0), stored("b", model="cnn")
-    good.add_rows([replace(good.rows()[1], frame="cell_average", eps_l2=0.05, eps_varying=0.05)])
-    write_rows(other.aliasing_file, [replace(r, frame="cell_average") for r in other.rows()])
-    main, further = text_of(cli).split("**d-1: cell_average frame")
+def test_the_headline_eps_is_the_verdicts(report):
+    run = all_rows(record("a"), eps_l1=0.25)  # Its eps_l2 is far within the tolerance.
+    assert "1.0e-02 – not equivalent" in report(run)
+    assert rows_of("s/report/runs.csv")[0]["largest_eps"] == "0.01"
+    assert verdict_tables(run.rows, [run])[0].rows[0][2] == "1.0e-02"
+    assert list(figure_of(run.rows).axes[0].lines[0].get_ydata()) == [0, 0.01]
+    assert list(error_against_eps(summarise([run])).axes[0].lines[0].get_xdata()) == [0.01]
+    paper = paper_figure(evaluations(run.rows).assign(label="fno"))
+    assert list(paper.axes[0].lines[0].get_ydata()) == [25, 25]
+
+
+@pytest.mark.parametrize("fault", [{"resolution": 12}, {"resolution": 99}])
+def test_a_mean_within_tolerance_never_stands_beside_a_fault(report, fault):
+    runs = record("a", 0), with_row(record("b", 0, seed=1), eps_varying=1.5e-5, **fault)
+    output = report(*runs)
+    assert "1.5e-05 – not equivalent" in output
+    assert "fno: ε is that of the worst seed" in output
+    assert list(error_against_eps(summarise(runs)).axes[0].lines[0].get_xdata()) == [1.5e-5]
+    assert figure_of([row for run in runs for row in run.rows]).axes[0].dataLim.y1 == pytest.approx(
+        1.5e-5
+    )
+
+
+def offset(run):
+    run = measured(run, test_error_varying=0.4)
+    return all_rows(run, test_error_varying=0.4, shift_error=1e-8, shift_error_varying=1e-3)
+
+
+def test_an_offset_hides_no_error(report):
+    run = offset(record("a", 4e-7, width=4))
+    output = report(run)
+    assert "seeds test error / variation largest ε shift error / variation" in output
+    assert "40.00% 4.0e-08 1.0e-03" in output
+    assert verdict_tables(run.rows, [run])[0].rows[0][1:4] == ["40.00%", "4.0e-08", "1.0e-03"]
+    assert verdict_tables(run.rows[1:], [run])[0].rows[0][1] == "40.00%"
+    history = {"epoch": [1], "train_loss": [1], "test_error": [4e-7], "test_error_varying": [0.4]}
+    runs = [offset(record(f"a{width}", 4e-7, width=width)) for width in (4, 8)]
+    summary = summarise([replace(run, history=lambda: pd.DataFrame(history)) for run in runs])
+    figures = error_against_eps(summary), error_against(summary, "model.width")
+    for figure in (*figures, learning_curves(summary), figure_of(run.rows)):
+        assert figure.axes[-1].get_ylabel().startswith("test error / variation")
+        assert set(figure.axes[-1].lines[0].get_ydata()) == {0.4}
+    assert "/ variation" not in report(measured(record("a", 0.15), test_error_varying=0.4))
+
+
+def test_older_runs_keep_their_error_beside_an_offset(report):
+    output = report(offset(record("a", 4e-7)), record("b", 2e-7, model="cnn"))
+    assert "cnn 1 2.0e-05% –" in output
+    assert "fno 1 4.0e-05% 40.00%" in output
+
+
+def test_each_channel_has_its_error(report):
+    errors = [(0.01, 0.9), (0.03, 1.1)]
+    report(
+        *(measured(record(f"a{i}", seed=i), test_error_by_channel=e) for i, e in enumerate(errors))
+    )
+    assert "| fno | 2.00 ± 1.41% | 100.00 ± 14.14% |" in written("summary.md")
+    assert "100.00 ± 14.14%" in written("report.html")
+    assert [row["test_error_channel_1"] for row in rows_of("s/report/runs.csv")] == ["0.9", "1.1"]
+    means = {row["measure"]: row["mean"] for row in rows_of("s/report/summary.csv")}
+    assert float(means["test_error_channel_0"]) == pytest.approx(0.02)
+
+
+@pytest.mark.parametrize(
+    ("channels", "groups", "lines"),
+    [([0.3], {"fno": 0.2}, 1), ([0.3, 0.3], {"fno": 0.3, "fno (raw units)": 0.1}, 2)],
+)
+def test_runs_in_raw_units_group_only_where_there_is_one_channel(channels, groups, lines):
+    new = all_rows(record("b", 0.3, seed=1), test_error_varying=0.3)
+    summary = summarise([record("a", 0.1), measured(new, test_error_by_channel=channels)])
+    assert summary.groups.set_index("model").test_error.to_dict() == pytest.approx(groups)
+    ax = aliasing_figure(summary.rows.assign(label="fno")).axes[1]
+    assert ax.get_legend_handles_labels()[1].count(" fno") == lines
+
+
+def test_an_old_run_that_was_evaluated_again_lends_no_mean_its_other_units():
+    old = all_rows(record("a"), shift_error=0.1)
+    again = all_rows(record("b", seed=1), shift_error=0.5, shift_error_varying=0.5)
+    assert list(summarise([old, again]).groups.shift_error) == [0.5]
+
+
+def coded(run, code):
+    return all_rows(measured(run, code=code), code=code)
+
+
+def test_runs_of_different_code_are_not_seeds(report):
+    runs = [
+        coded(record(f"a{seed}", 0.1 + seed, seed=seed), code) for seed, code in enumerate("xxy")
+    ]
+    output = report(*runs)
+    assert "fno (code x) 2 60.00 ±" in output
+    assert "fno (code y) 1 210.00%" in output
+
+
+def test_rows_of_edited_code_have_a_table_and_a_panel_of_their_own(report):
+    run = with_row(coded(record("a", 0), "x"), code="y", eps_varying=0.5)
+    main, edited = report(run).split("other code than recorded at training")
+    assert "0.0e+00 – equivalent" in main
+    assert "5.0e-01 – not equivalent" in edited
+    assert "fno (code y): trained with code x" in edited
+    panels = aliasing_figure(summarise([run]).rows.assign(label="fno")).axes[::2]
+    assert [max(ax.lines[0].get_ydata()) for ax in panels] == [0, 0.5]
+
+
+def test_runs_with_no_recorded_code_compare_if_one_code_evaluated_them(report):
+    first = all_rows(record("a"), code="x")
+    assert "2.0e-02 ± 1e-02" in report(first, all_rows(record("b", 0.3, seed=1), code="x"))
+    assert "trained with unrecorded code" in report(first, all_rows(record("b", seed=1), code="y"))
+
+
+def test_the_stored_tolerance_holds_unless_another_is_given(report):
+    loose, elsewhere = all_rows(record("a"), tolerance=0.1), record("b", data="other")
+    assert report(loose, elsewhere).count("not equivalent") == 1
+    visible = [line for line in written("summary.tex").splitlines() if not line.startswith("%")]
+    limits = [line.rpartition(r"$\leq$ ")[2] for line in visible if "Equivalence" in line]
+    assert limits == [r"0.1.} \\", r"1e-05.} \\"]
+    assert report(loose, elsewhere, tolerance=0.001).count("ε ≤ 0.001") == 2
+    assert {row["tolerance"] for row in rows_of("s/report/aliasing.csv")} == {"0.001"}
+
+
+def test_a_table_takes_the_strictest_of_its_tolerances(report):
+    runs = all_rows(record("a"), tolerance=0.1), all_rows(record("b", model="cnn"), tolerance=0.001)
+    [table] = verdict_tables([row for run in runs for row in run.rows], runs)
+    for text in (report(*runs), table.markdown()):
+        assert text.count("not equivalent") == 2
+        assert "ε ≤ 0.001" in text
+        assert "strictest stored tolerance; the loosest is 0.1" in text
+
+
+def test_each_kind_of_frame_has_a_table_of_its_own(report):
+    good = with_row(record("a", error=0), frame="cell_average", eps_varying=0.05)
+    report(good, all_rows(record("b", model="cnn"), frame="cell_average"))
+    main, further = written("summary.md").split("**d-1: cell\\_average frame")
     assert "(periodic frame)" in main
     assert (main.count("| equivalent"), main.count("not equivalent")) == (1, 0)
     assert "| 5.0e-02 | – | not equivalent" in further
     assert "| 1.0e-02 | – | not equivalent" in further
 
 
-def test_grids_on_which_a_model_failed_are_named(cli):
-    for width in range(5):
-        run = stored(f"a{width}", width=width)
-        failed = {"resolution": 40, "eps_l2": None, "eps_varying": None, "reason": "too fine"}
-        run.add_rows([replace(run.rows()[1], **failed)])
-    assert "fno, width=2 and 2 more at 40: too fine" in text_of(cli)
+def test_grids_on_which_a_model_failed_are_named(report):
+    failed = {"resolution": 40, "eps_l2": None, "eps_varying": None, "reason": "too fine"}
+    runs = [with_row(record(f"a{width}", width=width), **failed) for width in range(5)]
+    assert "fno, width=2 and 2 more at 40: too fine" in report(*runs)
 
 
-def test_cures_of_different_strength_are_not_taken_for_seeds(cli):
-    stored("a", cure={"name": "penalty", "penalty": 1}), stored("b", cure={"penalty": 30})
-    labels = {
-        group.label()
-        for group in groups_of([Record.read(record_of(r)) for r in find_runs(Path("s"))])
-    }
-    assert labels == {"fno + penalty, penalty=1", "fno + penalty, penalty=30"}
+def test_cures_of_different_strength_are_not_taken_for_seeds():
+    runs = record("a", cure={"name": "penalty", "penalty": 1}), record("b", cure={"penalty": 30})
+    assert set(summarise(runs).groups.label) == {"fno, penalty=1", "fno, penalty=30"}
 
 
-def test_a_repeat_of_a_seed_does_not_hide_the_evaluated_run(cli):
-    _, _, last = stored("a"), stored("b"), stored("c")
-    write_rows(last.aliasing_file, [replace(r, data="other") for r in 2 * last.rows()])
-    text = text_of(cli)
-    assert "not equivalent" in text.partition("**other")[0]
+def test_a_repeat_of_a_seed_does_not_hide_the_evaluated_run(report):
+    text = report(
+        record("a"), record("b"), all_rows(with_row(record("c"), resolution=13), data="other")
+    )
+    assert "not equivalent" in text.partition("other:")[0]
     assert "counts once" in text
     assert [row["largest_eps"] for row in rows_of("s/report/runs.csv")] == ["0.01", "0.01", ""]
 
 
-def test_seeds_without_a_grid_in_common_have_a_line_each(cli):
-    a, b = stored("a").rows(), stored("b", seed=1).rows()
+def test_seeds_without_a_grid_in_common_have_a_line_each():
+    a, b = record("a").rows, record("b", seed=1).rows
     rows = [*a, *(replace(row, resolution=row.resolution + 1) for row in b)]
-    lines = aliasing_figure({"fno": rows}).axes[0].lines[:2]
+    lines = figure_of(rows).axes[0].lines[:2]
     assert [line.get_xdata().tolist() for line in lines] == [[9, 12], [10, 13]]
 
 
-def test_no_two_labels_look_alike():
-    assert len({tuple(look.values()) for look in pens(map(str, range(100))).values()}) == 100
+def test_an_unreadable_history_is_named_and_stops_nothing(capsys):
+    def history():
+        raise UserError("history.csv is not UTF-8 text.")
+
+    figure = learning_curves(
+        summarise([replace(record("a"), history=history), record("b", seed=1)])
+    )
+    assert list(figure.axes[0].lines[0].get_ydata()) == [0.1]
+    assert "history.csv is not UTF-8" in capsys.readouterr().out
