@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -146,7 +145,7 @@ def error_against_eps(summary: Summary) -> Figure:
         error, drawn = errors_of(same)[-1], _foremost_with_note(ax, same)
         for group, label in drawn.label.items():
             _error_bars(ax, summary, drawn.loc[[group]], "eps", error, looks[label])
-        setp(ax.lines, linestyle="none", markersize=7)
+            ax.lines[-1].set(linestyle="none", markersize=7)
         tolerance = same.tolerance.min()
         ax.set_xscale("symlog", linthresh=1e-7, linscale=0.5)
         ax.set_xlim(-4e-8, max(3 * same.eps.max(), 1))

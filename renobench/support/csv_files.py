@@ -11,6 +11,8 @@ from renobench.support.storage import FORMAT_VERSION, atomic, check_version
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _DECIMAL = re.compile(r"-?\d+([.,])\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_EMPTY = ("", "nan", "NaN")
 _VERSION = "format_version"
 
 
@@ -36,41 +38,42 @@ def read_csv(path: Path, required: Sequence[str] = ()) -> list[dict[str, str]]:
         text = path.read_text("utf-8-sig")
         # The column names hold none of the separators, so the header shows which is in use.
         separator = max(",;\t", key=text.partition("\n")[0].count)
-        reader = csv.reader(io.StringIO(text), delimiter=separator)
-        lines = {reader.line_num: line for line in reader if "".join(line).strip()}
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        header, lines = next(reader, []), list(reader)
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
     except csv.Error as error:
         raise UserError(f"{path} is damaged ({error}). Restore it or delete it.") from error
-    header = lines.pop(1, [])
+    header = [name.strip().lower() for name in header]
     if missing := [name for name in (_VERSION, *required) if name not in header]:
         raise UserError(f"{path} has no column {missing[0]} in its first line. Restore the header.")
-    for number, line in lines.items():
-        if len(line) != len(header):
-            raise UserError(
-                f"{path} is damaged: line {number} has {len(line)} cells under {len(header)} "
-                "column names. Restore it or delete it."
-            )
-    cells = list(lines.values())
     if separator != ",":
-        cells = _with_decimal_points(cells, path)
-    rows = [
-        {name: cell.removeprefix("'") for name, cell in zip(header, line, strict=True) if cell}
-        for line in cells
-    ]
-    for version in {row.pop(_VERSION, None) for row in rows}:
-        check_version(version, path)
+        lines = _with_decimal_points(lines, path)
+    rows = []
+    for number, line in enumerate(lines, start=2):
+        if not any(line):
+            continue
+        row = {
+            name: cell.removeprefix("'")
+            for name, cell in zip(header, line, strict=False)
+            if cell not in _EMPTY
+        }
+        if len(line) != len(header) or _VERSION not in row:
+            raise UserError(
+                f"Line {number} of {path} is not a whole row of results. Restore it or delete it."
+            )
+        check_version(re.sub(r"\.0+$", "", row.pop(_VERSION)), path)
+        rows.append(row)
     return rows
 
 
 def _with_decimal_points(lines: list[list[str]], path: Path) -> list[list[str]]:
-    numbers = {
-        match[1]: cell for line in lines for cell in line if (match := _DECIMAL.fullmatch(cell))
-    }
-    if len(numbers) > 1:  # One of the two marks then groups thousands.
+    numbers = [match for line in lines for cell in line if (match := _DECIMAL.fullmatch(cell))]
+    grouped = [number[0] for number in numbers if _THOUSANDS.fullmatch(number[0])]
+    if grouped and len({number[1] for number in numbers}) > 1:
         raise UserError(
-            f"{path} has both {numbers[',']} and {numbers['.']}. "
-            "Save it with one decimal mark and no thousands separator."
+            f"{path} has both decimal marks, so {grouped[0]} is ambiguous. "
+            "Save it with no thousands separator."
         )
     return [[c.replace(",", ".") if _DECIMAL.fullmatch(c) else c for c in line] for line in lines]
 

@@ -53,6 +53,8 @@ def in_german(text):
     [
         lambda text: text.replace(",", ";"),
         lambda text: text.replace(",", "\t"),
+        lambda text: text.replace(",", ", ").replace("test_error", "Test_Error "),
+        lambda text: text.replace(",1\n", ",1.0\n").replace(",,", ",NaN,", 1),
         lambda text: text.replace("True", "TRUE").replace("False", "FALSE") + ",,,\n",
         lambda text: "\ufeff" + in_german(text).replace("\n", "\r\n"),
     ],
@@ -67,14 +69,18 @@ def test_a_table_that_a_spreadsheet_saved_reads_the_same(tmp_path, name, saved):
     [
         ("aliasing.csv", lambda text: text.encode("utf-16"), "not UTF-8"),
         ("aliasing.csv", lambda text: text.replace("True", "WAHR").encode(), "spans is 'WAHR'"),
-        ("aliasing.csv", lambda text: text[:-30].encode(), "line 3 has 17 cells"),
+        ("aliasing.csv", lambda text: text[:-30].encode(), "Line 3 .* not a whole row"),
         (
             "aliasing.csv",
             lambda text: text.replace("eps_varying", "ε").encode(),
             "no column eps_varying",
         ),
         ("history.csv", lambda text: f"My run\n{text}".encode(), "in its first line"),
-        ("history.csv", lambda t: in_german(t).replace("\n2;", "\n2.000;").encode(), "and 2.000"),
+        (
+            "history.csv",
+            lambda t: in_german(t).replace("\n2;", "\n2.000;").encode(),
+            "2.000 is ambiguous",
+        ),
     ],
 )
 def test_a_table_that_cannot_be_read_names_the_cause(tmp_path, name, saved, cause):
