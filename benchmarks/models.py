@@ -12,8 +12,8 @@ from benchmarks.harness import DEVICE, Cost, Line, Work, costs, grid_name, in_ne
 from benchmarks.peer import relative_error, twin
 from renobench import models
 from renobench.frames import Frame
-from renobench.frames.modes import ByProducts, mode_count, mode_transform
-from renobench.frames.products import multiply
+from renobench.kernels.modes import ByProducts, mode_count, mode_transform
+from renobench.kernels.products import multiply
 from renobench.measures.batch import Batch
 from renobench.measures.samples import Split
 from renobench.training.losses import Lp

@@ -17,7 +17,7 @@ from renobench.diagnostics.findings import Audit
 from renobench.diagnostics.layers import audit_layers
 from renobench.diagnostics.tracing import preserved
 from renobench.frames import Frame, change_frame
-from renobench.frames.given import as_tensor, whole_numbers
+from renobench.frames.arguments import as_tensor, whole_numbers
 from renobench.frames.spectrum import shell_spectrum
 from renobench.kernels.chunks import chunks
 from renobench.measures.aliasing import aliasing_error

@@ -10,7 +10,6 @@ from renobench.data.source import Dataset
 from renobench.measures.errors import errors
 from renobench.measures.evaluation import measure
 from renobench.measures.scale import ErrorScale
-from renobench.models.watching import is_ours
 from renobench.runs.folder import Run
 from renobench.support import storage
 from renobench.support.errors import UserError
@@ -19,7 +18,7 @@ from renobench.training.normalised import normalised_in
 
 
 def may_be_edited(model: nn.Module) -> bool:
-    return not is_ours(type(normalised_in(model).network))
+    return not type(normalised_in(model).network).__module__.startswith("renobench.")
 
 
 def require_same_error(model: nn.Module, dataset: Dataset, run: Run) -> None:

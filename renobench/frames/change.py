@@ -8,40 +8,61 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from renobench.frames.arguments import as_tensor, whole_numbers
 from renobench.frames.axes import Axis, coefficients_to_values
-from renobench.frames.constants import kept
 from renobench.frames.frame import Frame
-from renobench.frames.given import as_tensor, whole_numbers
-from renobench.frames.products import along, memory_order
 from renobench.frames.spaces import translate
 from renobench.frames.uneven import Scattered
+from renobench.kernels import map_axes
+from renobench.kernels.operations import single_operation
 from renobench.support.errors import UserError
 from renobench.support.limits import require_memory
 
-# Between short axes one product with a cached matrix beats two FFTs. The choice depends on
-# sizes alone, so it is the same in every run.
-_MAX_MATRIX_ENTRIES = 400**2
-_SLAB_VALUES = 2**19
 
-
+@single_operation
 def change_frame(values: Tensor, source: Frame, target: Frame) -> Tensor:
-    """`target.pseudo_inverse(source.synthesis(values))`: the same function, or its projection."""
+    """`target.pseudo_inverse(source.synthesis(values))`: the same function, or its projection.
+
+    Args:
+        values: (batch, channel, *source.shape).
+        source: The frame that `values` are on.
+        target: The frame to move them to, with as many axes.
+
+    Returns:
+        (batch, channel, *target.shape); `values` itself if nothing changes.
+    """
     source.check(values)
     return _apply(values, [_Change(a, b) for a, b in zip(source.axes, target.axes, strict=True)])
 
 
+@single_operation
 def shift(values: Tensor, frame: Frame, cells: float) -> Tensor:
-    """Move a periodic function by `cells` along every axis. Nyquist modes cannot move, and go."""
+    """Translate a periodic function. Nyquist modes cannot move, and are dropped.
+
+    Args:
+        values: (batch, channel, *frame.shape).
+        frame: A periodic frame.
+        cells: How far to move along every axis, in cells; it need not be whole.
+
+    Returns:
+        The values of f(x − distance), of the same shape.
+    """
     frame.check(values)
     return _apply(values, [_Change(axis, axis, cells / axis.size) for axis in frame.axes])
 
 
+@single_operation
 def resample(x: Tensor, shape: int | Sequence[int]) -> Tensor:
-    """Move periodic point values (batch, channel, *grid) to a grid of another `shape`.
+    """Move periodic point values to another grid, as `scipy.signal.resample` does on each axis.
 
-    A finer grid holds the same function, and a coarser one its projection. The result equals
-    `scipy.signal.resample` along each axis. One number as `shape` serves all axes, and a
-    shorter `shape` the last axes.
+    A finer grid holds the same function, and a coarser one its projection.
+
+    Args:
+        x: A tensor or array (batch, channel, *grid), real or complex.
+        shape: The new grid. One number serves all axes, and a shorter sequence the last axes.
+
+    Returns:
+        A new tensor (batch, channel, *shape), of at least single precision.
     """
     x, sizes = as_tensor(x), whole_numbers(shape, "sizes")
     sizes *= x.ndim - 2 if np.ndim(shape) == 0 else 1
@@ -68,6 +89,10 @@ class _Change:
     distance: float | None = None
 
     @property
+    def size(self) -> int:
+        return self.target.size
+
+    @property
     def is_identity(self) -> bool:
         # On a redundant frame T† T is a projection.
         redundant = isinstance(self.source, Scattered)
@@ -82,40 +107,6 @@ class _Change:
 
 
 def _apply(x: Tensor, changes: Sequence[_Change]) -> Tensor:
-    if x.dtype in (torch.float16, torch.bfloat16):
-        return _apply(x.float(), changes).to(x.dtype)
-    # Taken from the outside in, the first axis needs no copy.
-    for dim in [axis - x.ndim for axis in memory_order(x) if axis >= x.ndim - len(changes)]:
-        change = changes[dim]
-        if change.is_identity:
-            continue
-        sizes = change.source.size, change.target.size
-        if math.prod(sizes) <= _MAX_MATRIX_ENTRIES and sizes[0] <= 1024:
-            x = along(x, x.ndim + dim, *_matrices(change, x.dtype, x.device))
-        else:
-            x = _in_slabs(change, x, x.ndim + dim)
-    return x
-
-
-def _in_slabs(change: _Change, x: Tensor, dim: int) -> Tensor:
-    """`change` along `dim`, a slab at a time, so that its many passes stay in cache."""
-    rows = x.transpose(dim, -1)
-    size = x.numel() * max(change.target.size / change.source.size, 1)
-    if size <= 2 * _SLAB_VALUES or x.ndim == 1 or x.requires_grad or not x.is_cpu:
-        return change(rows).transpose(dim, -1)
-    # NumPy asks for huge pages, and so spares most of the page faults of a large result.
-    shape = (*x.shape[:dim], change.target.size, *x.shape[dim + 1 :])
-    result = torch.from_numpy(np.empty(math.prod(shape) * x.element_size(), np.uint8))
-    result = result.view(x.dtype).view(shape)
-    cut = math.ceil(size / _SLAB_VALUES), max(range(x.ndim - 1), key=rows.shape.__getitem__)
-    for source, target in zip(rows.chunk(*cut), result.transpose(dim, -1).chunk(*cut), strict=True):
-        target.copy_(change(source))
-    return result
-
-
-@kept
-def _matrices(change: _Change, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The matrix of `change`, and its transpose."""
-    identity = torch.eye(change.source.size, dtype=torch.float64, device="cpu")
-    transposed = change(identity).to(device, dtype).contiguous()
-    return transposed.T.contiguous(), transposed
+    """Make one change on each of the last axes of `x`."""
+    axes = enumerate(changes, start=x.ndim - len(changes))
+    return map_axes(x, {dim: change for dim, change in axes if not change.is_identity})

@@ -33,9 +33,9 @@ class _LeastSquares(Axis):
 def _fit(axis: _LeastSquares) -> tuple[np.ndarray, np.ndarray, float]:
     """The transposed matrices of T and T†, and the condition number of the points."""
     u, s, vh = np.linalg.svd(axis.space.basis(axis.points(), axis.modes), full_matrices=False)
-    held = s * MAX_AXIS_CONDITION >= s[0]
+    stable = s * MAX_AXIS_CONDITION >= s[0]
     condition = s[0] / s[-1] if s[-1] else math.inf
-    u, s, vh = u[:, held], s[held], vh[held]
+    u, s, vh = u[:, stable], s[stable], vh[stable]
     return u / s @ vh, (u * s @ vh).T, float(condition)
 
 

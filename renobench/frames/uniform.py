@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from renobench.frames.axes import Axis
-from renobench.frames.constants import constant
 from renobench.frames.spaces import Space
+from renobench.kernels.constants import constant
 
 
 class Periodic(Axis):

@@ -8,7 +8,18 @@ from torch import nn
 # Hidden tensors of about this many grid points stay in a CPU's cache.
 _CPU_POINTS, _GPU_POINTS = 2**15, 2**20
 _FINEST_SCALE = 32  # On the finest grid of an evaluation, a batch has so many times as many.
-_PLAIN_MODULES = (nn.Sequential, nn.Identity, nn.Linear, nn.GroupNorm)
+
+# Modules that treat each sample by itself: our models' parts, our wrappers, and a few of torch's.
+_MODELS = "renobench.models."
+_OUR_PACKAGES = (_MODELS, "renobench.measures.", "renobench.training.")
+_TORCH_MODULES = (nn.Sequential, nn.Identity, nn.Linear, nn.GroupNorm)
+# A piece is this many chunks. With such a module in the model, it is as many as the table says.
+_PIECE_SCALE = 2
+_PIECE_SCALES = {
+    "Dealiased": 1,  # It works on a finer grid.
+    "SNO": 64,  # These two have no wide hidden tensors on the grid.
+    "DeepONet": 64,
+}
 
 
 def chunk_size(shape: Sequence[int], device_type: str = "cpu", scale: int = 1) -> int:
@@ -43,8 +54,19 @@ def pieces(model: nn.Module, count: int, shape: Sequence[int], device_type: str)
     other may mix its samples, as BatchNorm does, and so gets the batch whole.
     """
     modules = list(model.modules())
-    scales = [scale for module in modules if (scale := getattr(module, "piece_scale", None))]
-    kinds = set(map(type, modules)).difference(_PLAIN_MODULES)
-    if not scales or not all(kind.__module__.startswith("renobench.") for kind in kinds):
+    if not (any(map(_is_from_models, modules)) and all(map(_is_samplewise, modules))):
         return [slice(None)]
-    return list(chunks(count, shape, device_type, scales[0]))
+    names = {type(module).__name__ for module in modules}
+    scale = min((_PIECE_SCALES[n] for n in names & _PIECE_SCALES.keys()), default=_PIECE_SCALE)
+    return list(chunks(count, shape, device_type, scale))
+
+
+def _is_samplewise(module: nn.Module) -> bool:
+    """Whether the module's class is known, and it holds no function from elsewhere."""
+    functions = filter(callable, vars(module).values())
+    is_known = type(module) in _TORCH_MODULES or type(module).__module__.startswith(_OUR_PACKAGES)
+    return is_known and all(map(_is_from_models, functions))
+
+
+def _is_from_models(thing: object) -> bool:
+    return str(getattr(thing, "__module__", "")).startswith(_MODELS)

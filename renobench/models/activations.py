@@ -7,43 +7,36 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from renobench.frames.products import elementwise
-from renobench.frames.residual import SOFTPLUS_THRESHOLD
+from renobench import kernels
 from renobench.support.errors import UserError
 from renobench.support.options import packaged
 
+SOFTPLUS_THRESHOLD = 40
 
-class Activation(nn.Module, ABC):
-    @abstractmethod
-    def function(self, x: Tensor) -> Tensor: ...
 
+class GELU(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        return elementwise(self.function, x)
+        return kernels.gelu(x)
 
 
-class GELU(Activation):
-    def function(self, x: Tensor) -> Tensor:
-        return functional.gelu(x)
-
-
-class ReLU(Activation):
-    def function(self, x: Tensor) -> Tensor:
+class ReLU(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
         return x.relu()
 
 
-class SiLU(Activation):
-    def function(self, x: Tensor) -> Tensor:
+class SiLU(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
         return functional.silu(x)
 
 
-class Square(Activation):
+class Square(nn.Module):
     """x². It only doubles the bandlimit, so a grid 3/2 as fine holds its projection exactly."""
 
-    def function(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         return x * x
 
 
-class Invertible(Activation):
+class Invertible(nn.Module, ABC):
     """A strictly increasing σ. `inverse` and `potential` are defined on its range."""
 
     @abstractmethod
@@ -61,7 +54,7 @@ class Softplus(Invertible):
         super().__init__()
         self.beta = beta
 
-    def function(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         return functional.softplus(x, self.beta, SOFTPLUS_THRESHOLD)
 
     def inverse(self, v: Tensor) -> Tensor:
@@ -79,7 +72,7 @@ class Softplus(Invertible):
 
 
 class Sigmoid(Invertible):
-    def function(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         return x.sigmoid()
 
     def inverse(self, v: Tensor) -> Tensor:
@@ -90,7 +83,7 @@ class Sigmoid(Invertible):
 
 
 class Tanh(Invertible):
-    def function(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         return x.tanh()
 
     def inverse(self, v: Tensor) -> Tensor:
@@ -103,7 +96,7 @@ class Tanh(Invertible):
 class ISRU(Invertible):
     """The inverse square root unit, x/√(1 + x²)."""
 
-    def function(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         return x * (1 + x**2).rsqrt()
 
     def inverse(self, v: Tensor) -> Tensor:
@@ -116,7 +109,7 @@ class ISRU(Invertible):
 class LeakyReLU(Invertible):
     slope = 0.01
 
-    def function(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         return functional.leaky_relu(x, self.slope)
 
     def inverse(self, v: Tensor) -> Tensor:
@@ -126,7 +119,7 @@ class LeakyReLU(Invertible):
         return v * self.inverse(v) / 2
 
 
-ACTIVATIONS: dict[str, type[Activation]] = {
+ACTIVATIONS: dict[str, type[nn.Module]] = {
     "gelu": GELU,
     "relu": ReLU,
     "silu": SiLU,
@@ -140,7 +133,7 @@ ACTIVATIONS: dict[str, type[Activation]] = {
 _BETA = cast(float, packaged("model", "fno")["beta"])  # for the models without a key of their own
 
 
-def make_activation(name: str, beta: float = _BETA) -> Activation:
+def make_activation(name: str, beta: float = _BETA) -> nn.Module:
     if name not in ACTIVATIONS:
         raise UserError(f"Unknown activation {name!r}. Choose from: {', '.join(ACTIVATIONS)}.")
     return Softplus(beta) if name == "softplus" else ACTIVATIONS[name]()

@@ -2,7 +2,6 @@
 
 from torch import Tensor, nn
 
-from renobench.models.base_two import in_base_two
 from renobench.models.fourier import FourierNetwork, Layer
 from renobench.models.layers import Affine
 from renobench.support.options import option
@@ -12,7 +11,7 @@ class BregmanLayer(Layer):
     """v ← σ(σ⁻¹(v) + A v), carried as h = σ⁻¹(v), which needs no inverse and no clamping."""
 
     def forward(self, h: Tensor) -> Tensor:
-        return self.affine(self.activation(h), plus=h)
+        return h + self.affine(self.activation(h))
 
 
 @option("model", "bfno")
@@ -26,10 +25,6 @@ class BFNO(FourierNetwork):
 
     def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module:
         return BregmanLayer(affine, activation)
-
-    def _network(self, x: Tensor) -> Tensor:
-        y = in_base_two(self, BregmanLayer, x)
-        return super()._network(x) if y is None else y
 
 
 @option("model", "bfno_alias_free")

@@ -21,8 +21,6 @@ _TRUNK_WAVENUMBER = 8
 class DeepONet(FixedGridModel):
     """u(c)(x) = Σᵢ branchᵢ(c) trunkᵢ(x), over `width` terms."""
 
-    piece_scale = 64  # It has no wide hidden tensors on the grid.
-
     def __init__(
         self,
         dim: Dimension = 2,

@@ -7,9 +7,8 @@ from torch import Tensor, nn
 
 from renobench.frames import Frame, Space, change_frame
 from renobench.models.activations import make_activation, require_inverse
-from renobench.models.layers import Affine, Coordinates, Dealiased, Pointwise, activated
+from renobench.models.layers import Affine, Coordinates, Dealiased, Pointwise
 from renobench.models.model import Model
-from renobench.models.watching import is_watched
 from renobench.support.errors import UserError
 from renobench.support.options import DEFAULT
 from renobench.support.schema import Count, Depth, Dimension, Natural, NonNegative, Positive
@@ -49,8 +48,6 @@ class FourierNetwork(Model, ABC):
             axis.bandlimit if bandlimit is None else bandlimit for axis in self.frame.axes
         ]
         self.band = self._band(bandlimits) if self.alias_free or bandlimit else None
-        if self.band is not None:
-            self.piece_scale = 1  # Activations run on a finer grid.
         self.max_wavenumber = [max_wavenumber] * dim
         for limiting in filter(None, [frame, self.band]):
             held = ((size - 1) // 2 for size in limiting.shape)
@@ -87,28 +84,14 @@ class FourierNetwork(Model, ABC):
         frame = self.frame_of(x, frame)
         # The band's own grid holds every hidden function of an alias-free network exactly.
         x = self.coordinates(x, frame) if self.band is None else change_frame(x, frame, self.band)
-        y = self._network(x)
+        y = self.projection(self.layers(self.lifting(x)))
         return (y if self.band is None else change_frame(y, self.band, frame)).contiguous()
-
-    def _network(self, x: Tensor) -> Tensor:
-        return self.projection(self.layers(self.lifting(x)))
-
-    def may_fold_lifting(self, channels: int) -> bool:
-        """Whether the lifting is plain and fits, and nothing needs to see it or a layer called."""
-        lifting = self.lifting
-        return (
-            type(lifting) is Pointwise
-            and lifting.bias is not None
-            and lifting.in_features == channels
-            and type(self.layers) is nn.Sequential
-            and not is_watched(lifting, self.layers)
-        )
 
     def _band(self, bandlimits: list[int]) -> Frame:
         if not self.frame.periodic:
             raise UserError(
                 f"An alias-free model needs periodic data, and this is on {self.frame}. "
-                "Take its plain twin with cure=wrapper."
+                "Take fno or bfno with cure=wrapper."
             )
         return Frame.band(bandlimits)
 
@@ -122,7 +105,7 @@ class Projection(nn.Module):
         self.output = Pointwise(2 * width, out_channels)
 
     def forward(self, v: Tensor) -> Tensor:
-        return self.output(activated(self.activation, self.hidden, v))
+        return self.output(self.activation(self.hidden(v)))
 
 
 class Layer(nn.Module):

@@ -8,33 +8,34 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from renobench import kernels
 from renobench.frames import Axis, Frame, Space, change_frame
-from renobench.frames.constants import constant
-from renobench.frames.convolution import convolve
-from renobench.frames.modes import mode_count
-from renobench.frames.operations import is_recorded, without_autocast
-from renobench.frames.products import OverChannels, elementwise
+from renobench.kernels.constants import constant
+from renobench.kernels.modes import mode_count
 from renobench.measures.batch import require_grid
-from renobench.models.activations import GELU
-from renobench.models.watching import is_watched
 from renobench.support.errors import UserError
 
 
 class Pointwise(nn.Linear):
-    """W v + b at every point, added to `plus`."""
+    """W v + b at every point."""
 
-    def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
+    def forward(self, v: Tensor) -> Tensor:
         if v.shape[1] != self.in_features:
             raise UserError(f"This layer takes {self.in_features} channels, not {v.shape[1]}.")
-        return OverChannels.run(v, self.weight, self.bias, plus)
+        return kernels.pointwise_linear(v, self.weight, self.bias)
 
 
 class SpectralConv(nn.Module):
-    """𝒦v = F⁻¹(R · Fv) on the wavenumbers |k| ≤ `wavenumbers`, added to `plus`.
+    """𝒦v = F⁻¹(R · Fv), from (batch, in_channels, *grid) to (batch, out_channels, *grid).
 
-    R is stored as real numbers, because `.double()` skips complex ones. On a grid too coarse for
-    all modes, the result is that of resampling up, applying 𝒦, and resampling down. An axis with
-    a period above 1 is padded with zeros up to that length.
+    R is stored as its `real` and `imaginary` part, because `.double()` skips complex numbers. On a
+    grid too coarse for all modes, the result is that of resampling up, 𝒦, and resampling down.
+
+    Args:
+        in_channels: The channels of the input.
+        out_channels: The channels of the output.
+        wavenumbers: For each grid axis, the largest |k| that R acts on. Higher modes are dropped.
+        periods: Each axis's period, in lengths of the domain. Above 1 it is padded with zeros.
     """
 
     def __init__(
@@ -52,18 +53,17 @@ class SpectralConv(nn.Module):
         self.real = nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
         self.imaginary = nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
 
-    def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
-        return convolve(v, self.wavenumbers, self.periods, (self.real, self.imaginary), plus=plus)
+    def forward(self, v: Tensor) -> Tensor:
+        return kernels.spectral_convolution(
+            v, self.real, self.imaginary, self.wavenumbers, self.periods
+        )
 
     def extra_repr(self) -> str:
         return f"{self.real.shape[1]}, {self.real.shape[2]}, wavenumbers={self.wavenumbers}"
 
 
 class Affine(nn.Module):
-    """A v = 𝒦v + W v + b, added to `plus`: the one layer of the whole Fourier family.
-
-    Its two parts run as one step, unless something needs to see their calls.
-    """
+    """A v = 𝒦v + W v + b, on `width` channels, with its initial weights multiplied by `gain`."""
 
     def __init__(
         self, width: int, wavenumbers: Sequence[int], periods: Sequence[float], gain: float
@@ -74,37 +74,24 @@ class Affine(nn.Module):
         for parameter in self.parameters():
             parameter.data *= gain
 
-    def forward(self, v: Tensor, plus: Tensor | None = None) -> Tensor:
-        k, w = self.spectral, self.pointwise
-        if is_watched(k, w):
-            return k(v, w(v, plus))
-        spectral, pointwise = (k.real, k.imaginary), (w.weight, w.bias)
-        return convolve(v, k.wavenumbers, k.periods, spectral, pointwise, plus)
-
-    def after(self, lifting: Pointwise, x: Tensor) -> Tensor:
-        """A(Lx + c), as an A with the weights times (L c) on the channels of x and a constant 1."""
-        k, w = self.spectral, self.pointwise
-        lifted = torch.cat([lifting.weight, lifting.bias[:, None]], dim=1)
-        for_each_mode = lifted.T.expand(len(k.real), -1, -1)
-        with without_autocast(x):
-            spectral = for_each_mode.bmm(k.real), for_each_mode.bmm(k.imaginary)
-            pointwise = w.weight @ lifted, w.bias
-        x = torch.cat([x, torch.ones_like(x[:, :1])], dim=1)
-        return convolve(x, k.wavenumbers, k.periods, spectral, pointwise)
-
-
-def activated(activation: nn.Module, linear: nn.Module, v: Tensor) -> Tensor:
-    """σ(linear(v)). Where nothing else can see linear(v), GELU overwrites it, which is faster."""
-    fits = type(activation) is GELU and type(linear) in (Affine, Pointwise)
-    if is_recorded() or not fits or is_watched(activation, linear):
-        return activation(linear(v))
-    return elementwise(torch.ops.aten.gelu_, linear(v))
+    def forward(self, v: Tensor) -> Tensor:
+        return self.spectral(v) + self.pointwise(v)
 
 
 class Dealiased(nn.Module):
-    """P_K ∘ `inner` ∘ P_K on periodic grids of any size, with `inner` on a grid of its own.
+    """P_K ∘ `inner` ∘ P_K: a pointwise nonlinearity that is the same operator on every grid.
 
-    That grid has ⌈3(2K+1)/2⌉ points per axis, on which a product does not alias into the band.
+    The input is projected on the band |k| ≤ K and moved to a fine grid of ⌈3(2K+1)/2⌉ points per
+    axis. There `inner` acts, and its result is projected on the band and moved back. The fine grid
+    does not depend on the input's, so all periodic grids of at least 2K + 1 points give one
+    function. On it a product of two functions does not alias into the band, so a quadratic `inner`
+    is exact. Any other still aliases a little, in the same way on every grid.
+
+    It takes periodic point values (batch, channel, *grid), and returns values on the same grid.
+
+    Args:
+        inner: A module from (batch, channel, *grid) to (batch, any channels, *grid).
+        bandlimits: K for each grid axis.
     """
 
     def __init__(self, inner: nn.Module, bandlimits: Sequence[int]) -> None:
@@ -131,7 +118,7 @@ class Coordinates(nn.Module):
         channels = [x]
         for i in self.axes:
             column = constant(x, _positions, frame.axes[i]).view(-1, *[1] * (frame.dim - 1 - i))
-            channels.append(column.expand(len(x), 1, *frame.shape))
+            channels.append(column.expand(x.shape[0], 1, *frame.shape))
         return torch.cat(channels, dim=1) if self.axes else x
 
 
@@ -146,24 +133,17 @@ class Conv(nn.Module):
         super().__init__()
         if kernel_size % 2 == 0:
             raise UserError(f"model.kernel_size={kernel_size} has no centre. Choose an odd size.")
-        self.reach = kernel_size // 2
-        self.circular = [i + 1 for i, space in enumerate(frame.spaces) if space is Space.FOURIER]
-        self.padding = [0 if i + 1 in self.circular else self.reach for i in range(frame.dim)]
+        self.periodic = tuple(space is Space.FOURIER for space in frame.spaces)
         # He's variance: with torch's smaller one, the coarse scales of a U-Net get no signal.
         weight = torch.empty(out_channels, in_channels, *[kernel_size] * frame.dim)
         self.weight = nn.Parameter(nn.init.kaiming_uniform_(weight))
         self.bias = nn.Parameter(torch.zeros(out_channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.movedim(1, -1)  # The fast convolutions want the channels last in memory.
-        for dim in self.circular if self.reach else ():
-            n = x.shape[dim]
-            if n < self.reach:
-                raise UserError(f"A kernel that reaches {self.reach} cells needs that many points.")
-            wings = x.narrow(dim, n - self.reach, self.reach), x.narrow(dim, 0, self.reach)
-            x = torch.cat([wings[0], x, wings[1]], dim)
-        kernel = (torch.conv1d, torch.conv2d, torch.conv3d)[x.ndim - 3]
-        return kernel(x.contiguous().movedim(-1, 1), self.weight, self.bias, 1, self.padding)
+        reach = self.weight.shape[-1] // 2
+        if any(n < reach for n in itertools.compress(x.shape[2:], self.periodic)):
+            raise UserError(f"A kernel that reaches {reach} cells needs that many points.")
+        return kernels.stencil_convolution(x, self.weight, self.bias, self.periodic)
 
 
 def feed_forward(sizes: Sequence[int], activation: nn.Module) -> nn.Sequential:

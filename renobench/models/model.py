@@ -14,8 +14,6 @@ class Model(nn.Module):
     """
 
     takes_frame = True
-    # Samples do not interact, so a batch is trained on in pieces of this many cache-sized chunks.
-    piece_scale = 2
 
     def __init__(self, dim: int, frame: Frame | None) -> None:
         super().__init__()

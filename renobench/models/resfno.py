@@ -3,13 +3,15 @@
 from torch import Tensor, nn
 
 from renobench.models.fourier import FourierNetwork, Layer
-from renobench.models.layers import Affine, activated
+from renobench.models.layers import Affine
 from renobench.support.options import option
 
 
 class ResidualLayer(Layer):
+    """v ← v + σ(A v)."""
+
     def forward(self, v: Tensor) -> Tensor:
-        return v + activated(self.activation, self.affine, v)
+        return v + self.activation(self.affine(v))
 
 
 @option("model", "resfno")

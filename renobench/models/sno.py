@@ -20,8 +20,6 @@ class SNO(Model):
     of each mode of the whole training band runs beside it. Any frame is taken through eq. 3.6.
     """
 
-    piece_scale = 64  # It has no wide hidden tensors on the grid.
-
     def __init__(
         self,
         dim: Dimension = 2,

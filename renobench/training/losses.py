@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from renobench.frames import Frame, Space
-from renobench.frames.constants import constant
+from renobench.kernels.constants import constant
 from renobench.measures.norms import norms, rms
 
 

@@ -10,7 +10,6 @@ from torch import nn
 from renobench.data.source import Layout, Source
 from renobench.measures.wrapper import wrap
 from renobench.models.layers import hidden_channels
-from renobench.models.watching import is_ours
 from renobench.runs.job import Settings
 from renobench.support.errors import UserError
 from renobench.support.limits import require_grid_room, require_memory
@@ -75,7 +74,8 @@ class Recipe:
         kind = Option.parse("model", self.settings["model"]).resolve(nn.Module)
         if self.settings["model"].get("dim") is None:
             require_spatial_dim(kind, "Rename it, or give it a value in the model's YAML file.")
-        with torch.device("meta" if is_ours(kind) else "cpu"):  # Ours can be sized without memory.
+        is_ours = kind.__module__.startswith("renobench.")
+        with torch.device("meta" if is_ours else "cpu"):  # Ours can be sized without memory.
             model = self.model(layout)
         if any(map(nn.parameter.is_lazy, model.parameters())):
             raise UserError("The model has lazy layers. Size them from in_channels instead.")

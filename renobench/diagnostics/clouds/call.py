@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from renobench.diagnostics.clouds.sampling import Sampling
-from renobench.frames.given import as_tensor
+from renobench.frames.arguments import as_tensor
 from renobench.measures.precision import is_values, placed
 from renobench.measures.round_off import MARGIN
 from renobench.support.errors import UserError, one_line

@@ -7,7 +7,7 @@ from helpers import bandlimited, close, periodic, shaken, value_and_gradients
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from renobench import resample
-from renobench.frames import Frame, modes
+from renobench.kernels import modes
 from renobench.measures.aliasing import aliasing_error
 from renobench.measures.batch import Batch
 from renobench.models import BFNO, FNO, AliasFreeFNO, ResFNO, SpectralConv
@@ -27,16 +27,12 @@ CASES = [
     ((4, 5, 50), (1, 0, 10)),
 ]
 
-# Each has a shortcut of its own.
 either_model = pytest.mark.parametrize("kind", [FNO, BFNO])
 
 
 @pytest.fixture(params=["products", "fft"])
 def either_path(request, monkeypatch):
     monkeypatch.setattr(modes, "_MAX_PRODUCT_WAVENUMBER", 99 if request.param == "products" else -1)
-    modes.mode_transform.cache_clear()
-    yield
-    modes.mode_transform.cache_clear()
 
 
 def by_fft(conv, x):
@@ -83,7 +79,7 @@ class TestSpectralConv:
 def test_a_long_axis_in_two_stages_equals_an_fft_in_value_and_gradient(n, m):
     conv, x = SpectralConv(2, 2, (m,)).double(), torch.randn(3, 2, n).double().requires_grad_()
     assert isinstance(modes.mode_transform((n,), (m,), (1.0,), x.dtype, x.device), modes.ByFactors)
-    functions = lambda v: conv(v, plus=v), lambda v: by_fft(conv, v) + v
+    functions = conv, lambda v: by_fft(conv, v)
     ours, reference = (value_and_gradients(f, x, conv.parameters()) for f in functions)
     for a, b in zip(ours, reference, strict=True):
         close(a, b, 1e-9)
@@ -100,16 +96,15 @@ def test_padding_is_a_fraction_of_the_domain():
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("periods", [(1.0, 1.0), (1.25, 1.0)])
 @pytest.mark.usefixtures("either_path")
-def test_the_fused_layer_has_the_derivatives_of_finite_differences(periods):
+def test_a_layer_has_the_derivatives_of_finite_differences(periods):
     layer = Affine(2, (2, 1), periods, gain=1).double()
     names = [name for name, _ in layer.named_parameters()]
-    v, plus = (torch.randn(2, 2, 5, 4, dtype=torch.float64, requires_grad=True) for _ in "vp")
-    close(layer(v, plus), layer.spectral(v) + layer.pointwise(v) + plus)
+    v = torch.randn(2, 2, 5, 4, dtype=torch.float64, requires_grad=True)
 
-    def function(v, plus, *weights):
-        return torch.func.functional_call(layer, dict(zip(names, weights, strict=True)), (v, plus))
+    def function(v, *weights):
+        return torch.func.functional_call(layer, dict(zip(names, weights, strict=True)), v)
 
-    arguments = v, plus, *layer.parameters()
+    arguments = v, *layer.parameters()
     assert torch.autograd.gradcheck(function, arguments, check_forward_ad=True, fast_mode=True)
     assert torch.autograd.gradgradcheck(function, arguments, fast_mode=True)
 
@@ -134,27 +129,12 @@ def test_every_way_to_a_second_derivative_gives_that_of_finite_differences(kind,
 
 def test_inference_equals_training_and_overwrites_nothing_that_a_hook_has_seen():
     model, x, seen = FNO(dim=1, width=3).double(), torch.randn(2, 1, 9).double(), []
-    expected, first = model(x), model.layers[0].affine(model.lifting(x))
+    expected, first = model(x), model.layers[0].affine.spectral(model.lifting(x))
     with torch.no_grad():
         close(model(x), expected)
         model.layers[0].affine.spectral.register_forward_hook(lambda *call: seen.append(call[2]))
         close(model(x), expected)
     close(seen[0], first)
-
-
-@pytest.mark.usefixtures("either_path")
-@pytest.mark.parametrize(
-    ("kind", "shape"), [("periodic", (9,)), ("periodic", (4, 7)), ("centres", (8, 6))]
-)
-def test_the_lifting_folded_into_the_first_layer_changes_no_value_or_gradient(kind, shape):
-    frame = Frame.of(kind, [9] * len(shape))
-    model = FNO(len(shape), width=12, depth=2, max_wavenumber=3, frame=frame).double()
-    x, calls = torch.randn(2, 1, *shape, dtype=torch.float64, requires_grad=True), []
-    folded = value_and_gradients(model, x, model.parameters())
-    model.lifting.register_forward_hook(lambda *call: calls.append(call))
-    for a, b in zip(folded, value_and_gradients(model, x, model.parameters()), strict=True):
-        close(a, b)
-    assert len(calls) == 1
 
 
 def test_inference_does_not_overwrite_what_a_replaced_layer_hands_through():
@@ -184,6 +164,7 @@ def test_a_pointwise_map_is_the_same_on_every_memory_layout(order):
         ("layers.0", lambda: ResFNO(dim=1, width=4).layers[0]),
         ("layers.0", torch.nn.Identity),
         ("layers.0.affine", lambda: Pointwise(4, 4)),
+        ("layers.1.affine.spectral", lambda: torch.nn.Conv1d(4, 4, 1)),
         ("layers.1.affine.pointwise", lambda: Pointwise(4, 4, bias=False)),
         ("layers.1.activation", lambda: Softplus(2.0)),
         ("layers.1.activation", torch.nn.Tanh),
@@ -196,10 +177,12 @@ def test_a_pointwise_map_is_the_same_on_every_memory_layout(order):
     ],
 )
 @either_model
-def test_a_replaced_part_is_not_folded_away(kind, name, part):
+def test_a_replaced_part_runs(kind, name, part):
     model, x = shaken(kind(dim=1, width=4)), torch.randn(2, 1, 9)
+    before = model(x)
     model.set_submodule(name, part())
     close(model(x), model.projection(model.layers(model.lifting(x))), 1e-6)
+    assert not torch.equal(model(x), before)
 
 
 @pytest.mark.parametrize("layer", [Pointwise(32, 32), Affine(32, (1, 1), (1.0, 1.0), gain=1)])

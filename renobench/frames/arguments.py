@@ -25,10 +25,10 @@ def as_tensor(values: Any) -> Tensor:
         ) from error
 
 
-def whole_numbers(given: Any, name: str) -> list[int]:
-    """One size or several, as a list."""
-    plain = given.tolist() if hasattr(given, "tolist") else given
+def whole_numbers(value: Any, name: str) -> list[int]:
+    """One size or several, as a list. `name` says what they are in a refusal."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
     sizes = list(plain) if isinstance(plain, Iterable) else [plain]
     if not sizes or not all(isinstance(n, Real) and n % 1 == 0 and not n < 1 for n in sizes):
-        raise UserError(f"The {name} must be positive whole numbers, not {given}.")
+        raise UserError(f"The {name} must be positive whole numbers, not {value}.")
     return list(map(int, sizes))
