@@ -80,7 +80,7 @@ FAULTY = {
     "integral × count": (lambda u, x, w: gaussian(x, 0.2) @ (w * u) * u.shape[1], {"count"}, set()),
     "8 nearest": (lambda u, x, w: nearest(u, x, 8), {"count"}, {"density"}),
     "convolution": (
-        lambda u, x, w: torch.conv1d(u.mT, u.new_tensor([[[1, 2, -1]]]), padding=1).mT,
+        lambda u, x, w: torch.conv1d(u.mT, u.new_tensor([[[1, 2, 1]]]), padding=1).mT,
         {"order"},
         set(),
     ),

@@ -72,6 +72,13 @@ def test_a_dependence_on_order_does_not_hide_one_on_density():
     assert result.depends_on == ["density", "order"]
 
 
+def test_a_bias_far_below_the_noise_is_found():
+    result = audit(lambda u, x, w: integral(u, x, 0.999 * w + 0.001 / u.shape[1], x))
+    level = result.dependences[1].levels[-1]
+    assert result.depends_on == ["density"]
+    assert level.split < level.noise / 100
+
+
 def test_a_function_that_is_alike_on_both_sides_shows_the_dependence():
     _, x, w = cloud(1024, 0, 1, "grid")
     assert audit(FAULTY["mean"][0], torch.cos(2 * torch.pi * x), x, w).depends_on == ["density"]

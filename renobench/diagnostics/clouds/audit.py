@@ -58,12 +58,10 @@ def _measure(call: Call, tolerance: float) -> tuple[list[Dependence], float]:
     generator = torch.Generator().manual_seed(0)
     ways = halvings(call.coordinates, generator)
     outputs = read_outputs(call, ways[0], generator)
-    floor = outputs.round_off.clamp(min=tolerance)
-    moved = outputs.permuted(generator)
-    is_ordered = bool((moved > floor).any())
-    order = Dependence("order", is_ordered, float(moved[outputs.round_off < 1].max()))
-    others = dependences(Experiments(outputs, floor, generator, shuffle=is_ordered), ways)
-    return [*others, order], float(outputs.round_off[outputs.round_off < 1].max())
+    permuted, varies = outputs.permuted(generator), outputs.round_off < 1
+    experiments = Experiments(outputs, outputs.round_off.clamp(min=tolerance), permuted, generator)
+    order = Dependence("order", experiments.depends_on_order, float(permuted[varies].max()))
+    return [*dependences(experiments, ways), order], float(outputs.round_off[varies].max())
 
 
 def _verdict(found: list[Dependence], round_off: float) -> Verdict:

@@ -1,12 +1,12 @@
 """Telling a lasting bias from sampling noise, for the points' count and their density.
 
-Two experiments must agree. Thinning gives a true cloud, but a noisy one, on which a sound
+Two experiments check each other. Thinning gives a true cloud, but a noisy one, on which a sound
 nonlinear model is biased too. Splitting points into copies that share their weight leaves every
 quadrature sum as it is, so it has no noise, but some sound models cannot take coincident points.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -16,6 +16,7 @@ from renobench.diagnostics.clouds.call import Undecided
 from renobench.diagnostics.clouds.outputs import Outputs, rms
 from renobench.diagnostics.clouds.result import Dependence, Level
 from renobench.diagnostics.clouds.sampling import Halves, Sampling
+from renobench.measures.results import finite
 
 SIGNIFICANCE = 1e-3
 _DRAWS, _FEWER_DRAWS, _SPLIT_DRAWS, _FLIPS = 32, 8, 4, 20_000
@@ -23,17 +24,20 @@ _DRAWS, _FEWER_DRAWS, _SPLIT_DRAWS, _FLIPS = 32, 8, 4, 20_000
 
 @dataclass(frozen=True)
 class Experiments:
+    """Each experiment stacks two changes: one of the count, and one of the density."""
+
     outputs: Outputs
     floor: Tensor  # (channel): the tolerance, or round-off if that is larger
+    permuted: Tensor  # (channel): the change under a permutation
     generator: torch.Generator
-    shuffle: bool  # For a model that depends on the order, this makes that dependence noise.
 
-    def run(self, sampling: Sampling) -> Tensor:
-        return self.outputs(sampling.shuffled(self.generator) if self.shuffle else sampling)
+    @property
+    def depends_on_order(self) -> bool:
+        return bool((self.permuted > self.floor).any())
 
-    def split(self, halves: Halves, n: int, draws: int) -> dict[str, Tensor]:
-        """How far splitting `n` points of each region moves each channel. NaN if it fails."""
-        count, density = [], []
+    def split(self, halves: Halves, n: int, draws: int) -> Tensor:
+        """(2, channel): how far splitting `n` points of each region moves it. NaN if that fails."""
+        changes = []
         for _ in range(draws):
             draw = halves.drawn(self.generator)
             plain = self.outputs(draw.sampling((n, n), (1, 1)))
@@ -41,74 +45,60 @@ class Experiments:
                 even, uneven = (self.outputs(draw.sampling((n, n), c)) for c in ((2, 2), (3, 1)))
             except Undecided:
                 even = uneven = torch.full_like(plain, math.nan)
-            count.append((even - plain).where(plain.isfinite(), 0))
-            density.append((uneven - even).where(plain.isfinite(), 0))
-        return {"count": rms(torch.stack(count)), "density": rms(torch.stack(density))}
+            changes.append(torch.stack([even - plain, uneven - even]).where(plain.isfinite(), 0))
+        return torch.stack([rms(change) for change in torch.stack(changes, 1)])
 
-    def thinned(
-        self, halves: Halves, n: int, draws: int, whole: Callable[[], Tensor]
-    ) -> dict[str, Tensor]:
-        """(draw, row, channel): even thinning less the `whole` cloud, and uneven less even."""
-        count, density = [], []
+    def thin(self, halves: Halves, n: int, draws: int) -> Tensor:
+        """(2, draw, row, channel): even thinning less the whole cloud, and uneven less even."""
+        whole = Sampling.whole(self.outputs.call.count, halves.probes)
+        reference, changes = self.outputs(whole), []
         for _ in range(draws):
             draw = halves.drawn(self.generator)
-            even, uneven = (self.run(draw.sampling(c)) for c in ((n, n), (2 * n - n // 2, n // 2)))
-            count.append(even - whole())
-            density.append(uneven - even)
+            samplings = [draw.sampling(counts) for counts in ((n, n), (2 * n - n // 2, n // 2))]
+            if self.depends_on_order:  # Shuffling turns that dependence into noise.
+                samplings = [sampling.shuffled(self.generator) for sampling in samplings]
+                reference = self.outputs(whole.shuffled(self.generator))
+            even, uneven = map(self.outputs, samplings)
+            changes.append(torch.stack([even - reference, uneven - even]))
         # A query that is left without neighbours may give NaN, which is no evidence.
-        changes = {"count": count, "density": density}
-        return {name: torch.stack(change).nan_to_num(0, 0, 0) for name, change in changes.items()}
+        return torch.stack(changes, 1).nan_to_num(0, 0, 0)
 
 
 def dependences(experiments: Experiments, halvings: Sequence[Halves]) -> list[Dependence]:
     """Judge "count" and "density", on the halving to which the model answers most."""
     probes, size = halvings[0].probes, halvings[0].regions.shape[2]
     # Fewer than 64 points may be too few for a model that looks for nearest neighbours.
-    least = max(size // 8, min(32, size // 4))
-    sizes = [least, round(math.sqrt(least * (size // 2))), size // 2]
-    halves = max(
-        halvings,
-        key=lambda h: float(experiments.split(h, sizes[-1], 1)["density"].nan_to_num().max()),
-    )
-    splits = [experiments.split(halves, n, _SPLIT_DRAWS) for n in sizes]
-    is_exact = all((split <= experiments.floor).all() for split in splits[-1].values())
-
-    whole = Sampling.whole(experiments.outputs.call.count, probes)
-    reference = experiments.run(whole)
-    thinned = [
-        experiments.thinned(
-            halves,
-            n,
-            _FEWER_DRAWS if is_exact else _DRAWS,
-            lambda: experiments.run(whole) if experiments.shuffle else reference,
-        )
-        for n in sizes
-    ]
+    least, most = max(size // 8, min(32, size // 4)), size // 2
+    sizes = [least, round(math.sqrt(least * most)), most]
+    halves = max(halvings, key=lambda h: float(experiments.split(h, most, 1)[1].nan_to_num().max()))
+    splits = torch.stack([experiments.split(halves, n, _SPLIT_DRAWS) for n in sizes], 1)
+    # Where splitting changes nothing, thinning only serves to show the noise.
+    draws = _FEWER_DRAWS if (splits[:, -1] <= experiments.floor).all() else _DRAWS
+    changes = torch.stack([experiments.thin(halves, n, draws) for n in sizes], 1)
     counts = [2 * n + len(probes) for n in sizes]
     return [
-        _judge(name, counts, [s[name] for s in splits], [t[name] for t in thinned], experiments)
-        for name in ("count", "density")
+        _judge(name, counts, changes[i], splits[i], splits[1 - i], experiments)
+        for i, name in enumerate(("count", "density"))
     ]
 
 
 def _judge(
     name: str,
     counts: list[int],
-    splits: list[Tensor],
-    changes: list[Tensor],
+    changes: Tensor,  # (count, draw, row, channel), from thinning
+    split: Tensor,  # (count, channel)
+    other_split: Tensor,
     experiments: Experiments,
 ) -> Dependence:
-    noise = torch.stack([change.var(0).mean(0).sqrt() for change in changes])
-    # The square of a mean holds its variance, which is taken out.
-    means = torch.stack([rms(change.mean(0)) for change in changes])
-    bias = (means.square() - noise.square() / len(changes[0])).relu().sqrt()
-    split = torch.stack(splits)
-    floor = experiments.floor
+    noise = changes.var(1).mean(1).sqrt()
+    mean = changes.mean(1).square().mean(1).sqrt()
+    standard_error = noise / math.sqrt(changes.shape[1])
+    bias = (mean.square() - standard_error.square()).relu().sqrt()
 
     def lasts(effect: Tensor, share_of_noise: float) -> Tensor:
         # What a sound model shows falls as 1/count, and so sinks below the noise's 1/√count.
         slow = effect[-1] > effect[0] * (counts[0] / counts[-1]) ** (2 / 3)
-        return (effect[-1] > floor) & (slow | (effect[-1] > share_of_noise * noise[-1]))
+        return (effect[-1] > experiments.floor) & (slow | (effect[-1] > share_of_noise * noise[-1]))
 
     can_split = split.isfinite().all(0)
     evidence = split.where(can_split, bias)
@@ -116,24 +106,22 @@ def _judge(
     effect = evidence[-1].where(suspects, 0) if suspects.any() else bias[-1]
     channels, worst = effect >= effect.max() / 2, int(effect.argmax())
     p_value = sign_flip_test(changes[-1][..., channels].flatten(1), experiments.generator)
+    upper_bound = mean[-1, worst] + 3 * standard_error[-1, worst]
 
     found: bool | None
     if not suspects.any():
         found = False
-    elif means[-1, worst] + noise[-1, worst] <= floor[worst]:
-        found = True  # The points do not interact, so the output is tied to their own weights.
-    elif p_value <= SIGNIFICANCE:
-        found = bool(lasts(bias, 0.25)[channels].any())
+    elif other_split[-1, worst] < effect[worst] / 10 or upper_bound <= experiments.floor[worst]:
+        # Coincident points are not the cause: the other split has them too, or no two interact.
+        found = True
+    elif p_value > SIGNIFICANCE:
+        found = None if can_split[worst] and upper_bound > effect[worst] / 2 else False
+    elif bias[-1, worst] < experiments.permuted[worst] / 2:
+        found = None  # It may be a mere side effect of the dependence on order.
     else:
-        # Thinning clears the model only if it would have shown the suspected bias.
-        limit = means[-1, worst] + 3 * noise[-1, worst] / math.sqrt(len(changes[0]))
-        found = False if limit < effect[worst] / 2 or not can_split[worst] else None
-    levels = [
-        Level(count, float(b), float(n), float(s) if s.isfinite() else None)
-        for count, b, n, s in zip(
-            counts, bias[:, worst], noise[:, worst], split[:, worst], strict=True
-        )
-    ]
+        found = bool(lasts(bias, 0.25)[channels].any())
+    columns = (values[:, worst].tolist() for values in (bias, noise, split))
+    levels = [Level(n, b, s, finite(d)) for n, b, s, d in zip(counts, *columns, strict=True)]
     return Dependence(name, found, levels[-1].bias, p_value, levels)
 
 

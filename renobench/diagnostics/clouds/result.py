@@ -17,8 +17,8 @@ from renobench.support.terminal import printable
 
 _CHANGES = {"count": "thin evenly", "density": "thin one half more", "order": "permute"}
 _REMEDIES = {
-    "count": "Weigh each sum over points by quadrature weights, and choose neighbours within a "
-    "radius, not the k nearest.",
+    "count": "Weigh each sum over points by their areas or volumes, and name those in quadrature=. "
+    "Choose neighbours within a radius, not the k nearest.",
     "density": "Give the model each point's area or volume, and name it in quadrature=. Weigh "
     "every mean by it, and add its logarithm to the logits of attention.",
     "order": "Replace convolutions, scans and slices along the point axis by functions of the "
