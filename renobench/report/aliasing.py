@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from renobench.report.evaluations import COMPARABLE, evaluations, is_shared, run_labels, title_of
-from renobench.report.offsets import axis_label, error_columns
+from renobench.report.offsets import LEFT_OUT, axis_label, error_columns
 from renobench.runs.rows import Row
 from renobench.support.figures import (
     MAX_CURVES,
@@ -88,7 +88,8 @@ def _finish(
 
 
 def _draw_test_error(ax: Axes, rows: pd.DataFrame, looks: Mapping[str, Pen]) -> None:
-    error = error_columns(rows, "test_error")[-1]
+    *plain, error = error_columns(rows, "test_error")
+    ax.set_title(LEFT_OUT if plain else "", loc="left")
     ax.set(visible=rows[error].count() > 0, ylabel=axis_label(error))
     _draw(ax, rows, error, looks, apart=["raw_units"])
     lost = rows.groupby("resolution").target_aliasing.first().dropna()
@@ -116,8 +117,8 @@ def _draw(
             band = curve.index, curve["min"], curve["max"]
             ax.fill_between(*band, color=look["color"], alpha=0.15, linewidth=0)
         for _, rest in own[~shared].sort_values("resolution").groupby("run"):
-            style = "none" if shared.any() else "-"
-            ax.plot(rest.resolution, rest[measure], linestyle=style, label=name, **look)
+            style, entry = ("none", None) if shared.any() else ("-", name)
+            ax.plot(rest.resolution, rest[measure], linestyle=style, label=entry, **look)
     training = rows.train_resolution.iloc[0]
     ax.axvline(training, color="0.3", linewidth=0.8, linestyle="--", label="training resolution")
     # The zone starts where every finer frame spans.

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from renobench.report.offsets import axis_label, error_columns, heading
+from renobench.report.offsets import LEFT_OUT, axis_label, error_columns, heading
 from renobench.report.record import Record
 from renobench.report.settings import named
 from renobench.report.summary import Summary, errors_of
@@ -47,6 +47,8 @@ def _by_data(
     plots = [(ax, same) for ax, (_, same) in zip(axes, sets, strict=False)]
     for ax, same in plots:
         ax.set_title(literal(same.table.iloc[0]), loc="left")
+        if len(errors_of(same)) > 1:
+            _note(ax, LEFT_OUT)
     return figure, plots
 
 

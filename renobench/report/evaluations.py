@@ -13,7 +13,7 @@ from renobench.runs.rows import Row, latest
 
 COMPARABLE = ["data", "inputs", "frame", "edited"]  # What the rows of a table or a panel share.
 _ON_TRAINING_GRID = ["test_error", "test_error_varying", "shift_error", "shift_error_varying"]
-_ON_TRAINING_GRID += ["target_aliasing"]
+_ON_TRAINING_GRID += ["target_aliasing", "raw_units"]
 _TYPES = {field.name: float if field.type == float | None else field.type for field in fields(Row)}
 
 

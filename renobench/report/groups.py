@@ -121,8 +121,14 @@ def for_terminal(table: Table) -> Table:
     if table.width() > console.width:
         table = table.without("parameters", "seconds")
     if table.width() > console.width:
-        table = replace(table, columns=[name.rpartition(".")[2] for name in table.columns])
+        short = [name.rpartition(".")[2] for name in table.columns]
+        rows = [list(map(_without_spread, table.columns, row, strict=True)) for row in table.rows]
+        table = replace(table, columns=short, rows=rows)
     for name in ("shift error", "shift error / variation", "seeds", "largest ε"):
         if table.width() > console.width:
             table = table.without(name)
     return table
+
+
+def _without_spread(column: str, text: str) -> str:
+    return Number(text.partition(" ± ")[0]) if column == "largest ε" else text

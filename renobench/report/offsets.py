@@ -6,6 +6,7 @@ if TYPE_CHECKING:  # The audit applies the rule too, and needs no pandas.
     import pandas as pd
 
 _FACTOR = 3
+LEFT_OUT = "without the results of 0.4.0, which lack this error"
 
 
 def is_hidden_by_offset(error: float | None, varying: float | None) -> bool:

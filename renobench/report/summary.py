@@ -36,6 +36,7 @@ class Summary:
         rows: The `evaluations`. The `own` ones give their run's measures, and of those the
             `compared` ones give its largest ε.
         groups: What a group's runs share, with its `label`, `verdict` and the measures' means.
+            `eps` is the ε to show: the mean of `largest_eps`, unless that `misses_fault`.
         deviation: The measures' sample standard deviations, by group.
         count: How many seeds each mean is over.
         varied: The settings that differ between runs.
@@ -64,6 +65,8 @@ def summarise(records: Sequence[Record], tolerance: float | None = None) -> Summ
     runs = runs.astype(dict.fromkeys([*_FROM_TRAINING, *_COSTS, "target_aliasing"], float))
     runs = _with_groups(runs, varied)
     rows = _rows_of(records, runs, tolerance)
+    runs["counted"] = _is_counted(runs, rows)
+    rows["compared"] = _is_compared(rows, runs.counted)
     runs = _with_evaluations(runs, rows)
 
     measures = [*_FROM_TRAINING, *channels, *_FROM_EVALUATION, *_COSTS]
@@ -81,9 +84,8 @@ def summarise(records: Sequence[Record], tolerance: float | None = None) -> Summ
         worst_eps=seeds.worst_eps.max(),
     )
     # The mean over seeds on the compared grids may miss the fault that decides the verdict.
-    groups["misses_fault"] = (groups.verdict == "not equivalent") & ~(
-        groups.largest_eps > groups.tolerance
-    )
+    exceeds = groups.largest_eps > groups.tolerance
+    groups["misses_fault"] = (groups.verdict == "not equivalent") & ~exceeds
     groups["eps"] = groups.largest_eps.mask(groups.misses_fault, groups.worst_eps)
     deviation = seeds[measures].std().reindex(groups.index)
     count = seeds[measures].count().reindex(groups.index, fill_value=0)
@@ -155,25 +157,28 @@ def _rows_of(
     return pd.concat(tables).sort_index()
 
 
-def _with_evaluations(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    # A repeated seed is no new evidence, so only its most evaluated run counts.
+def _is_counted(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
+    """A repeated seed is no new evidence, so only its most evaluated run counts."""
     evidence = rows.groupby("run").own.agg(["sum", "size"]).reindex(runs.index, fill_value=0)
-    ranked = runs[runs.trained].join(evidence).sort_values(["sum", "size"], kind="stable")
-    counted = ranked.drop_duplicates(["group", "seed"], keep="last").index
+    ranked = runs.join(evidence).sort_values(["trained", "sum", "size"], kind="stable")
+    return runs.trained & ~ranked.duplicated(["group", "seed"], keep="last").loc[runs.index]
 
-    rows["compared"] = rows.own
-    for _, rivals in rows[rows.own & rows.run.isin(counted)].groupby("data"):
+
+def _is_compared(rows: pd.DataFrame, counted: pd.Series) -> pd.Series:
+    """The runs on one data set are compared at the resolutions that all have, if any spans."""
+    compared = rows.own.copy()
+    for data, rivals in rows[rows.own & rows.run.isin(counted.index[counted])].groupby("data"):
         shared = rivals[is_shared(rivals)]
         if shared.eps_varying[shared.judged].count():
-            rows["compared"] &= (rows.data != shared.data.iloc[0]) | rows.resolution.isin(
-                shared.resolution
-            )
+            compared &= (rows.data != data) | rows.resolution.isin(shared.resolution)
+    return compared
 
+
+def _with_evaluations(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     lines = per_run(rows[rows.own]).set_index("run").reindex(runs.index)
     # With several channels, shift errors in raw units do not compare with newer ones.
     has_newer = lines.raw_units.eq(False).groupby(runs.group).transform("any")
     return runs.assign(
-        counted=runs.index.isin(counted),
         largest_eps=rows[rows.compared & rows.judged].groupby("run").eps_varying.max(),
         worst_eps=lines.largest_eps,
         shift_error=lines.shift_error.mask(has_newer & lines.raw_units.eq(True)),

@@ -119,10 +119,8 @@ def _write_tidy(folder: Path, records: Sequence[Record], summary: Summary | None
         means = summary.groups[summary.count.columns]
         spreads = {"mean": means, "deviation": summary.deviation, "count": summary.count}
         long = pd.DataFrame({name: table.stack() for name, table in spreads.items()})
-        _write(
-            folder / "summary.csv",
-            summary.groups[keys].join(long.reset_index(1, names=["", "measure"])),
-        )
+        long = long.rename_axis(["group", "measure"]).reset_index("measure")
+        _write(folder / "summary.csv", summary.groups[keys].join(long))
         if not summary.rows.empty:
             judged = zip(summary.rows.row, summary.rows.tolerance, strict=True)
             write_rows(folder / "aliasing.csv", [replace(row, tolerance=t) for row, t in judged])
@@ -152,11 +150,8 @@ def _figures(summary: Summary) -> Iterator[tuple[str, str, Figure]]:
     runs = summary.counted(done)
     weighed = runs.loc[[record.metrics.weights is not None for record in runs.record]]
     if "weights" in wishes and not weighed.empty:
-        yield (
-            "weights",
-            "Distribution of the weights",
-            comparisons.weight_histograms(summary, weighed),
-        )
+        figure = comparisons.weight_histograms(summary, weighed)
+        yield "weights", "Distribution of the weights", figure
 
 
 def _curves(summary: Summary) -> pd.DataFrame:
