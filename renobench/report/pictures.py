@@ -80,7 +80,7 @@ def draw_prediction(
 @styled
 def draw_learning_curve(path: Path, title: str, history: Sequence[Mapping[str, float]]) -> None:
     figure = Figure(figsize=(4.6, 3.3))
-    ax = figure.add_axes((0.15, 0.14, 0.81, 0.77))
+    ax = figure.add_axes((0.19, 0.14, 0.77, 0.77))
     names = {"train_loss": "training loss", "test_error": "test error"}
     final = history[-1] if history else {}
     if is_hidden_by_offset(final.get("test_error"), final.get("test_error_varying")):

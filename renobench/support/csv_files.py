@@ -9,7 +9,7 @@ from pathlib import Path
 from renobench.support.errors import UserError
 from renobench.support.storage import FORMAT_VERSION, atomic, check_version
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", " ", "'")
 _DECIMAL = re.compile(r"-?\d+([.,])\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _EMPTY = ("", "nan", "NaN")
@@ -39,7 +39,7 @@ def read_csv(path: Path, required: Sequence[str] = ()) -> list[dict[str, str]]:
         # The column names hold none of the separators, so the header shows which is in use.
         separator = max(",;\t", key=text.partition("\n")[0].count)
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        header, lines = next(reader, []), list(reader)
+        header, lines = next(reader, []), [[cell.strip() for cell in line] for line in reader]
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
     except csv.Error as error:

@@ -37,7 +37,7 @@ def test_no_two_labels_look_alike():
 def test_rows_survive_their_file(tmp_path):
     old = read_rows(RUN / "aliasing.csv")
     assert (old[0].code, old[0].test_error_varying) == ("", None)
-    rows = [replace(row, model="=a;b,\n\x1b", test_error=1 / 3, code="x") for row in old]
+    rows = [replace(row, model="=a;b,\n\x1b", data=" d", test_error=1 / 3, code="x") for row in old]
     write_rows(tmp_path / "copy.csv", rows)
     assert read_rows(tmp_path / "copy.csv") == rows
     assert latest([*old, *rows, *old]) == [*old, *rows]
@@ -53,7 +53,7 @@ def in_german(text):
     [
         lambda text: text.replace(",", ";"),
         lambda text: text.replace(",", "\t"),
-        lambda text: text.replace(",", ", ").replace("test_error", "Test_Error "),
+        lambda text: text.replace(",", " , ").replace("test_error", "Test_Error "),
         lambda text: text.replace(",1\n", ",1.0\n").replace(",,", ",NaN,", 1),
         lambda text: text.replace("True", "TRUE").replace("False", "FALSE") + ",,,\n",
         lambda text: "\ufeff" + in_german(text).replace("\n", "\r\n"),
