@@ -1,20 +1,22 @@
 """False alarms and misses of the audit of point clouds, on operators whose answer is known.
 
-python -m benchmarks.clouds [--seeds 10] [--points 300 1000]
+python -m benchmarks.clouds [--seeds 9] [--points 300 1000]
 python -m benchmarks.clouds --smallest     the smallest bias that is found
 python -m benchmarks.clouds --real         needs neuraloperator and PhysicsNeMo
 """
 
 import argparse
 import itertools
+import statistics
 from collections import Counter
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from renobench.diagnostics.clouds import CloudAudit, audit_cloud
 from renobench.support.tables import Table, percent
-from tests.cloud_helpers import FAULTY, SOUND, cloud
+from tests.cloud_helpers import FAULTY, SOUND, cloud, gaussian
 
 
 def audit(operator, inputs: tuple[Tensor, Tensor, Tensor]) -> CloudAudit:
@@ -50,33 +52,30 @@ def count_errors(seeds: int, counts: list[int]) -> Table:
     return table
 
 
+def partly_unweighted(u: Tensor, x: Tensor, w: Tensor, share: float, can_split: bool) -> Tensor:
+    """A sound kernel, in which a `share` of each weight is replaced by 1/count."""
+    if not can_split and len(x[0].unique(dim=0)) < x.shape[1]:
+        raise ValueError("Points coincide.")
+    return gaussian(x, 0.3) @ (u * ((1 - share) * w + share / u.shape[1]))
+
+
 def smallest_bias(seeds: int, counts: list[int]) -> Table:
-    """A sound kernel at 64 queries, in which a share of each weight is replaced by 1/count."""
-    table = Table(
-        ["points", "share", "bias", "found", "no verdict", "missed"], title="Small biases"
-    )
-    for count, share in itertools.product(counts, (0.001, 0.03, 0.1, 0.3)):
-        results = []
-        for seed in range(seeds):
-            queries = cloud(64, seed + 1000)[1]
-
-            def operator(u, x, w, share=share, queries=queries):
-                kernel = torch.exp(-(torch.cdist(queries, x) / 0.3).square())
-                return kernel @ (u * ((1 - share) * w + share / u.shape[1]))
-
-            results.append(
-                audit_cloud(
-                    lambda u, x, w, _: operator(u, x, w),
-                    (*cloud(count, seed), queries),
-                    {},
-                    positions=1,
-                    quadrature=2,
-                )
-            )
-        bias = torch.tensor([r.dependences[1].levels[-1].split for r in results]).median()
-        verdicts = Counter(result.equivalent for result in results)
-        tally = (str(verdicts[verdict]) for verdict in (False, None, True))
-        table.rows.append([str(count), f"{share:g}", percent(float(bias)), *tally])
+    columns = ["copies", "points", "share", "bias", "found", "no verdict", "missed"]
+    table = Table(columns, title="Small biases")
+    for can_split, shares in ((True, (1e-5, 1e-4, 1e-3)), (False, (0.03, 0.1, 0.3))):
+        for count, share in itertools.product(counts, shares):
+            operator = partial(partly_unweighted, share=share, can_split=can_split)
+            results = [audit(operator, cloud(count, seed)) for seed in range(seeds)]
+            # The bias is in proportion to the share, and is measured where it is large.
+            plain = partial(partly_unweighted, share=0.01, can_split=True)
+            splits = [
+                audit(plain, cloud(count, s)).dependences[1].levels[-1].split for s in range(3)
+            ]
+            bias = statistics.median(splits) * share / 0.01
+            verdicts = Counter(result.equivalent for result in results)
+            tally = (str(verdicts[verdict]) for verdict in (False, None, True))
+            copies = "taken" if can_split else "refused"
+            table.rows.append([copies, str(count), f"{share:g}", percent(bias), *tally])
     return table
 
 
@@ -88,19 +87,14 @@ def real_models(count: int) -> None:
     u, x, _ = cloud(count, 0)
     transolver = Transolver(1, 1, 2, n_layers=2, n_hidden=32, n_head=4, slice_num=16, use_te=False)
     print("Transolver", audit_cloud(transolver, (u, x), {}, positions=1), sep="\n")
+    gino = GINO(
+        1, 1, gno_coord_dim=2, in_gno_radius=0.1, out_gno_radius=0.1, fno_in_channels=1,
+        fno_n_modes=(8, 8), fno_hidden_channels=16, out_gno_channel_mlp_hidden_layers=[32],
+        gno_use_open3d=False, gno_use_torch_scatter=False,
+    )  # fmt: skip
     latent = cloud(256, 0, kind="grid")[1].reshape(1, 16, 16, 2)
-    call = {"input_geom": x, "latent_queries": latent, "output_queries": x[:, :200], "x": u}
-    for weighting in (None, "half_cos"):
-        gino = GINO(
-            1, 1, gno_coord_dim=2, in_gno_radius=0.1, out_gno_radius=0.1, fno_in_channels=1,
-            fno_n_modes=(8, 8), fno_hidden_channels=16, out_gno_channel_mlp_hidden_layers=[32],
-            gno_weighting_function=weighting, gno_use_open3d=False, gno_use_torch_scatter=False,
-        )  # fmt: skip
-        print(
-            f"GINO, weighting {weighting}",
-            audit_cloud(gino, (), call, positions="input_geom"),
-            sep="\n",
-        )
+    call = {"input_geom": x, "latent_queries": latent, "output_queries": x, "x": u}
+    print("GINO", audit_cloud(gino, (), call, positions="input_geom"), sep="\n")
 
 
 def main() -> None:

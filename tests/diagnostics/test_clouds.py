@@ -148,9 +148,16 @@ def test_queries_stay_as_they_are(queries, operator, expected):
     assert roles(result) == ["values", "positions", "quadrature", "fixed"]
 
 
-@pytest.mark.parametrize("model", [lambda u, x, w: u.mean(1), lambda u, x, w: nearest(u, x, 8)])
-def test_values_that_look_like_positions_are_not_taken_for_queries(model):
-    result = audit(model, X.flip(2).square(), X, W)
+@pytest.mark.parametrize(
+    ("model", "others"),
+    [
+        (lambda u, x, w: u.mean(1) * w.sum(), []),
+        (lambda u, x, w, _: u.mean(1), [U]),
+        (lambda u, x, w, _: nearest(u, x, 8), [U]),
+    ],
+)
+def test_values_that_look_like_positions_are_not_taken_for_queries(model, others):
+    result = audit(model, X.flip(2).square(), X, W, *others)
     assert roles(result)[0] == "values"
     assert "density" in result.depends_on
     assert "order" not in result.depends_on

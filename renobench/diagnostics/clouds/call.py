@@ -191,21 +191,25 @@ def _with_role(argument: Argument, role: str | None, count: int) -> Argument:
 def _with_queries(call: Call) -> Call:
     """`call`, with query points fixed that happen to be as many as the cloud's points.
 
-    They lie where the cloud does, and are not needed to make it whole.
+    They lie where the cloud does, and it is whole without them. In doubt they are resampled with
+    it, which is harmless unless the model mixes them.
     """
-    positions = as_tensor(next(a.value for a in call.arguments if a.role == "positions"))
-    low, high = _coordinates(positions).flatten(0, 1).aminmax(dim=0)
+    positions = _coordinates(next(a.value for a in call.arguments if a.role == "positions"))
+    low, high = positions.flatten(0, 1).aminmax(dim=0)
+    values = [a for a in call.arguments if a.role == "values"]
 
-    def lies_in_cloud(argument: Argument) -> bool:
+    def is_candidate(argument: Argument) -> bool:
         with suppress(UserError):
             points = _coordinates(argument.value)
+            if len(values) == 1:  # Most likely, the function's values.
+                return torch.equal(points, positions)
             if points.shape[2] == len(low):
                 return bool(((2 * points - low - high).abs() <= 1.5 * (high - low)).all())
         return False
 
-    candidates = [a.name for a in call.arguments[::-1] if a.role == "values" and lies_in_cloud(a)]
-    for size in range(len(candidates[:4]), 0, -1):
-        for names in itertools.combinations(candidates[:4], size):
+    candidates = [a.name for a in reversed(values) if is_candidate(a)][:4]
+    for size in range(min(len(candidates), max(len(values) - 1, 1)), 0, -1):
+        for names in itertools.combinations(candidates, size):
             arguments = [
                 replace(a, role="fixed", axis=None) if a.name in names else a
                 for a in call.arguments
@@ -219,7 +223,7 @@ def _with_queries(call: Call) -> Call:
 def _is_whole_cloud(call: Call) -> bool:
     """Whether the model answers to a smaller cloud, but not to a permuted one.
 
-    It does not if the values of the cloud's points were taken for fixed.
+    It would answer to both if some values of the cloud's points were taken for fixed.
     """
     whole, half = (Sampling.whole(n, torch.arange(0)) for n in (call.count, call.count // 2))
     shuffled = whole.shuffled(torch.Generator().manual_seed(0))
@@ -227,12 +231,11 @@ def _is_whole_cloud(call: Call) -> bool:
     for output, smaller, permuted in zip(call(whole), call(half), call(shuffled), strict=False):
         if output.shape == smaller.shape:
             change = (smaller - output).norm()
-        else:
+        else:  # The output is on the cloud, and is permuted with it.
             output, permuted = output.flatten().sort().values, permuted.flatten().sort().values
-            change = (output - output.mean()).norm() / 10
-        if (permuted - output).norm() > change / 10 + MARGIN * torch.finfo(
-            output.dtype
-        ).eps * output.norm():
+            change = (output - output.mean()).norm()
+        round_off = MARGIN * torch.finfo(output.dtype).eps * output.norm()
+        if (permuted - output).norm() > 1e-3 * change + round_off:
             return False
         answers |= bool(change > 0)
     return answers

@@ -59,7 +59,7 @@ class Outputs:
     def permuted(self, generator: torch.Generator) -> Tensor:
         """How far permutations of the points move each channel."""
         shuffles = torch.stack([self(self.whole.shuffled(generator)) for _ in range(3)])
-        return rms(shuffles - self(self.whole))
+        return rms((shuffles - self(self.whole)).nan_to_num(0, 0, 0))
 
     def _shapes_at(self, count: int) -> list[tuple[int, ...]]:
         return [

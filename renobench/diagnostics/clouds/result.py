@@ -10,12 +10,13 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from renobench.measures.results import Verdict
-from renobench.support.figures import COLOURS, legend, log_axis, panels, save, styled
+from renobench.support.figures import COLOURS, legend, literal, log_axis, panels, save, styled
 from renobench.support.storage import FORMAT_VERSION
 from renobench.support.tables import MISSING, Table, scientific
 from renobench.support.terminal import printable
 
 _CHANGES = {"count": "thin evenly", "density": "thin one half more", "order": "permute"}
+_CURVES = {"noise": "s:", "bias": "o-", "split": "^--"}
 _REMEDIES = {
     "count": "Weigh each sum over points by their areas or volumes, and name those in quadrature=. "
     "Choose neighbours within a radius, not the k nearest.",
@@ -128,20 +129,21 @@ class CloudAudit:
         """Save the bias and the noise against the number of points, in the format of the suffix."""
         thinned = [d for d in self.dependences if d.levels]
         figure, axes = panels(len(thinned) or 1, size=(3.8, 3.1))
-        figure.suptitle(self.conclusions()[0].replace("$", r"\$"), wrap=True)
+        figure.suptitle(literal(self.conclusions()[0]), wrap=True)
+        floor = max(self.tolerance, self.round_off or 0)
         for d, ax in zip(thinned, axes, strict=False):
             points = [level.points for level in d.levels]
-            floor = max(self.tolerance, self.round_off or 0)
-            for name, colour, style in zip(
-                ("noise", "bias", "split"), COLOURS, ("s:", "o-", "^--"), strict=False
-            ):
+            for (name, style), colour in zip(_CURVES.items(), COLOURS, strict=False):
                 values = [getattr(level, name) for level in d.levels]
                 values = [math.nan if value is None else max(value, floor) for value in values]
                 ax.plot(points, values, style, color=colour, label=name)
+            ax.axhspan(floor / 2, floor, color="0.9", label="within tolerance")
             ax.set_xscale("log")
             ax.set_xticks(points, map(str, points))
             ax.minorticks_off()
             ax.set(title=f"{d.name}: {_CHANGES[d.name]}", xlabel="points left")
+        for ax in axes[: len(thinned)]:
+            ax.set_ylim(floor / 2, 2 * max(1, *(other.dataLim.y1 for other in axes)))
             log_axis(ax)
         axes[0].set_ylabel("share of the output's variation")
         if not thinned:
