@@ -14,8 +14,8 @@ import torch
 
 from benchmarks.data import write_files
 from benchmarks.harness import DEVICE, Cost, Line, command_cost, costs, process_cost
-from renobench.experiment.generate import open_data
-from renobench.runs.folder import Run
+from renobench.experiment.datasets import open_data
+from renobench.runs.folder import RunFolder
 from renobench.support.devices import tune_process
 from renobench.training import loop
 
@@ -42,7 +42,7 @@ def commands(folder: Path) -> Iterator[Line]:
         command_cost("train hydra.run.dir=outputs/a", folder),
         process_cost(script, folder),
     )
-    note = f"test error {Run(folder / 'outputs/a').metrics()['test_error']:.2%}, peer {error}"
+    note = f"test error {RunFolder(folder / 'outputs/a').metrics().test_error:.2%}, peer {error}"
     yield Line("renobench train", ours, peer, note)
     for line in ("eval-resolution", "audit", "report", "run -m model=cnn,fno,sno,bfno"):
         yield Line(f"renobench {line}", command_cost(line, folder))
@@ -55,7 +55,7 @@ def memory(folder: Path) -> Iterator[Line]:
     model = "model.width=32 model.max_wavenumber=16 trainer.epochs=2 trainer.batch_size=8"
     script = [PEER, *_for_peer(folder, "large"), "--twin", 32, 4, 16, "--epochs", 2, "--batch", 8]
     busy = command_cost(f"train {data} {model}", folder), process_cost(script, folder)[0]
-    imports = "renobench.cli.training", "neuralop.models, torch._dynamo"
+    imports = "renobench.experiment.sweep, torch._dynamo", "neuralop.models, torch._dynamo"
     idle = [process_cost(["-c", f"import {names}"], folder)[0] for names in imports]
     ours, peer = (replace(b, bytes=b.bytes - i.bytes) for b, i in zip(busy, idle, strict=True))
     note = f"{ours.bytes / peer.bytes:.2f} of the peer's memory above idle"
@@ -67,19 +67,19 @@ def training(folder: Path) -> Iterator[Line]:
     write_files(folder)
     line = "train data=file data.path=d.h5 data.frame=periodic trainer.epochs=3"
 
-    def seconds(words: str = "", prelude: str = "") -> float:
+    def seconds(overrides: str = "", prelude: str = "") -> float:
         script = (
             "import sys; from renobench.cli.main import main; from renobench.training import loop\n"
             f"{prelude}\nsys.exit(main(sys.argv[1:]))"
         )
-        process_cost(["-c", script, *f"{line} {words}".split()], folder)
+        process_cost(["-c", script, *f"{line} {overrides}".split()], folder)
         newest = max((folder / "outputs").glob("*/metrics.json"), key=os.path.getmtime)
         return json.loads(newest.read_text())["train_seconds"]
 
     whole = statistics.median(seconds() for _ in range(3))
     ratio = whole / seconds("data.n_train=80 data.n_test=20 hydra.run.dir=outputs/small")
     yield Line("training, 10× the samples", note=f"{ratio:.1f}× the time")
-    yield _streaming(Run(folder / "outputs/small"))
+    yield _streaming(RunFolder(folder / "outputs/small"))
     timed = (
         "import time, atexit; spent, now = [], time.perf_counter\n"
         "def timed(f):\n"
@@ -95,10 +95,10 @@ def training(folder: Path) -> Iterator[Line]:
     )
 
 
-def _streaming(run: Run) -> Line:
+def _streaming(run: RunFolder) -> Line:
     """Epochs from memory and from the file in turn. Whole runs drift by more than they differ."""
     tune_process()
-    dataset = open_data(run.settings, DEVICE)
+    dataset = open_data(run.settings.data, run.settings.paths.data, DEVICE)
     resident = loop.Training(run, dataset, DEVICE)
     with patch.object(loop, "_MAX_RESIDENT_BYTES", 0):
         streamed = loop.Training(run, dataset, DEVICE)
@@ -126,9 +126,9 @@ def darcy(folder: Path) -> Iterator[Line]:
         f"data=file data.frame=open_nodes data.path={train} data.test_path=[{tests[0]},{tests[1]}]"
     )
     for seed in range(3):
-        run = Run(folder / f"darcy-{seed}")
-        words = f"seed={seed} eval.resolutions=[16,32] hydra.run.dir={run.folder}"
-        cost: Cost = command_cost(f"run {data} {DARCY} {words}", folder)
+        run = RunFolder(folder / f"darcy-{seed}")
+        overrides = f"seed={seed} eval.resolutions=[16,32] hydra.run.dir={run.folder}"
+        cost: Cost = command_cost(f"run {data} {DARCY} {overrides}", folder)
         ours = " ".join(f"{row.test_error:.2%}" for row in run.rows())
         yield Line(
             f"renobench run on the Darcy files, seed {seed}", cost, peer, f"{ours}, peer {errors}"

@@ -15,9 +15,9 @@ import yaml
 
 from benchmarks.harness import DEVICE, Cost, Line, costs, if_elsewhere, peak_of
 from renobench import resample
-from renobench.cli.usage import CONF
 from renobench.data.pde.spectral import SpectralGrid
 from renobench.data.source import Source
+from renobench.support.conf import CONF
 from renobench.support.options import Option
 
 OPTIONS = {path.stem: yaml.safe_load(path.read_text()) for path in (CONF / "data").glob("*.yaml")}

@@ -16,9 +16,9 @@ from renobench.kernels.modes import ByProducts, mode_count, mode_transform
 from renobench.kernels.products import multiply
 from renobench.measures.batch import Batch
 from renobench.measures.samples import Split
+from renobench.runs.settings import Cure
 from renobench.training.losses import Lp
 from renobench.training.objective import Objective
-from renobench.training.settings import Cure
 
 WIDTH, DEPTH = 32, 4
 # The grid, the batch and the largest wavenumber.

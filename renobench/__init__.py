@@ -4,18 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from renobench import frames, models, testing
+    from renobench import data, frames, models, testing
     from renobench.diagnostics.audit import audit
+    from renobench.experiment.loading import load_model
+    from renobench.experiment.run import Run, train
     from renobench.frames import resample
     from renobench.measures.wrapper import wrap
-    from renobench.training.checkpoint import load_model
+    from renobench.support.devices import tune_process
 
 __version__ = "0.5.0"
-__all__ = ["audit", "frames", "load_model", "models", "resample", "testing", "wrap"]
+__all__ = [
+    "Run",
+    "audit",
+    "data",
+    "frames",
+    "load_model",
+    "models",
+    "resample",
+    "testing",
+    "train",
+    "tune_process",
+    "wrap",
+]
 
 _HOMES = {
     "audit": "renobench.diagnostics.audit",
-    "load_model": "renobench.training.checkpoint",
+    "load_model": "renobench.experiment.loading",
+    "Run": "renobench.experiment.run",
+    "train": "renobench.experiment.run",
+    "tune_process": "renobench.support.devices",
     "resample": "renobench.frames",
     "wrap": "renobench.measures.wrapper",
 }

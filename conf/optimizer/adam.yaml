@@ -1,4 +1,4 @@
-_target_: renobench.training.optimizers.Adam
+_target_: torch.optim.Adam
 lr: ${oc.select:model.default_lr,0.003}
 betas: [0.9, 0.999]
 weight_decay: 0.0

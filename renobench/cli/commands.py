@@ -1,18 +1,22 @@
-"""From a command's name to its work. Each imports what it needs: `report` starts without torch."""
+"""From a command's name to the library. Each imports what it needs: `report` has no torch."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
+from typing import Literal
 
 from renobench.cli.compose import Composer
-from renobench.cli.overrides import key_of, mismatches, require_known_keys
-from renobench.cli.plan import Plan, name_of
+from renobench.cli.overrides import filter_of, is_about_training, job_names, key_of, name_of
+from renobench.cli.request import Request
 from renobench.cli.usage import COMMANDS
-from renobench.runs.folder import find_runs
-from renobench.support.errors import UserError
-from renobench.support.terminal import say, shown_path
+from renobench.experiment.selection import reported_runs, run_to_resume, trained_runs
+from renobench.runs.folder import RunFolder
+from renobench.runs.settings import EvaluationSettings, RunSettings
+from renobench.support.errors import FAILED, UserError
+from renobench.support.options import Value
+from renobench.support.sections import changed, flattened, narrowed, to_section
 
 # The keys that only some commands take. Any other would silently ignore them.
-_TAKERS = {
+_TAKEN_BY = {
     "runs": ("eval-resolution", "audit", "report"),
     "resume": ("train", "run"),
     "module": ("audit",),
@@ -20,62 +24,105 @@ _TAKERS = {
     "audit": ("audit",),
     "eval": ("generate", "train", "run", "eval-resolution", "audit"),
 }
+_LAUNCHED = ("train", "run", "eval-resolution")
 
 
-def dispatch(command: str, composer: Composer, words: Sequence[str], multirun: bool) -> int:
-    for word in words:
-        key = key_of(word)
-        takers = _TAKERS.get(key.partition(".")[0], COMMANDS)
-        if command not in takers and word != f"{key}=null":
+def dispatch(command: str, composer: Composer, overrides: Sequence[str], multirun: bool) -> int:
+    """Carry out a command, and return its exit code."""
+    for override in overrides:
+        key = key_of(override)
+        takers = _TAKEN_BY.get(key.partition(".")[0], COMMANDS)
+        if command not in takers and override != f"{key}=null":
             raise UserError(f"{command} takes no {key}. That is for: {', '.join(takers)}.")
-    resuming = any(key_of(word) == "resume" for word in words)
-    stored = resuming or command in ("eval-resolution", "audit", "report")
-    plan = Plan.of(composer, words, multirun, stored)
-    if command in ("train", "run"):
-        from renobench.cli.training import train_or_run
+        if key == "hydra/launcher" and command not in _LAUNCHED:
+            raise UserError(f"{command} runs on this machine only. Leave out hydra/launcher.")
+    stored = _is_resuming(overrides) or command in _TAKEN_BY["runs"]
+    request = Request(composer, overrides, multirun, stored)
+    match command:
+        case "train" | "run":
+            succeeded = _train(command, request)
+        case "eval-resolution":
+            succeeded = _evaluate(request)
+        case "generate":
+            succeeded = _generate(request)
+        case "report":
+            succeeded = _report(request)
+        case _:
+            from renobench.cli.audit import audit_command
 
-        return train_or_run(command, plan)
-    if command == "eval-resolution":
-        from renobench.cli.evaluation import eval_resolution
-
-        return eval_resolution(plan)
-    if any(key_of(word) == "hydra/launcher" for word in words):
-        raise UserError(f"{command} runs on this machine only. Leave out hydra/launcher.")
-    if command == "audit":
-        from renobench.cli.auditing import audit_command
-
-        return audit_command(plan)
-    return _generate(plan) if command == "generate" else _report(plan)
+            return audit_command(request)
+    return 0 if succeeded else FAILED
 
 
-def _generate(plan: Plan) -> int:
-    from renobench.experiment.generate import generate
+def _generate(request: Request) -> bool:
+    from renobench.experiment.datasets import generate
     from renobench.support.devices import tune_process
 
     tune_process()
-    jobs = [plan.composer.settings(words) for words in plan.jobs()]
-    for settings in {repr(settings["data"]): settings for settings in jobs}.values():
-        generate(settings)
-    return 0
+    configs = map(request.composer.config, request.jobs())
+    for config in {repr(config.data): config for config in configs}.values():
+        generate(config)
+    return True
 
 
-def _report(plan: Plan) -> int:
-    from renobench.experiment.records import record_of
-    from renobench.report.sweep import write_report
+def _train(command: Literal["train", "run"], request: Request) -> bool:
+    jobs = request.jobs()
+    found = [_run_settings(request, overrides) for overrides in jobs]
+    wanted = [replace(settings, command=command) for _, settings in found]
+    resumed, launcher = [run for run, _ in found if run], request.launcher()
+    if resumed and request.folder:
+        raise UserError("A run continues in its own folder. Leave out hydra.run.dir.")
 
-    settings, narrowing = plan.about_stored_runs(plan.words)
-    root = Path(settings["runs"] or settings["paths"]["outputs"])
-    runs = find_runs(root)
-    if runs and not settings["runs"]:
-        newest = max(runs, key=lambda run: run.config_file.stat().st_mtime).folder
-        root /= Path(*newest.relative_to(root).parts[:1])
-        say(f"Newest: {shown_path(root)}")
-        runs = find_runs(root)
-    if narrowing:
-        require_known_keys([run.settings for run in runs], narrowing)
-        runs = [run for run in runs if not mismatches(run.settings, narrowing)]
-    if not runs:
-        raise UserError(f"There is no such run in {shown_path(root)}. Name a sweep with runs=DIR.")
-    folder = plan.named_folder() or root / f"report_{name_of(narrowing)}".rstrip("_")
-    write_report([record_of(run) for run in runs], root, folder, settings["tolerance"])
-    return 0
+    from renobench.experiment.sweep import resume_sweep, train_one, train_sweep
+
+    if not request.is_sweep:
+        train_one(wanted[0], launcher, resumed[0].folder if resumed else request.folder)
+        return True
+    if resumed:
+        return resume_sweep(resumed, wanted, launcher)
+    return train_sweep(wanted, job_names(jobs), launcher, request.folder)
+
+
+def _run_settings(request: Request, overrides: list[str]) -> tuple[RunFolder | None, RunSettings]:
+    """The run that a job continues, if any, and the job's settings."""
+    compose = request.config_for_stored_runs if _is_resuming(overrides) else request.composer.config
+    config = compose(overrides)
+    for key in ("runs", "module", "weights"):  # A YAML file may set them.
+        if getattr(config, key):
+            raise UserError(f"train takes no {key}. To continue a run, use resume=DIR.")
+    settings = narrowed(config, RunSettings)
+    if not config.resume:
+        return None, settings
+    run, stored = run_to_resume(config.resume, filter_of(overrides))
+    given: dict[str, Value] = flattened(to_section(settings))
+    free = {key_of(item) for item in overrides if not is_about_training(item)}
+    return run, changed(stored, {key: given[key] for key in free & given.keys()})
+
+
+def _is_resuming(overrides: Sequence[str]) -> bool:
+    return any(key_of(item) == "resume" and item != "resume=null" for item in overrides)
+
+
+def _evaluate(request: Request) -> bool:
+    wanted = []
+    for overrides in request.jobs():
+        config, chosen = request.config_for_stored_runs(overrides), filter_of(overrides)
+        for run in trained_runs(config.runs, config.paths.outputs, chosen):
+            data = chosen.located(run.settings).data
+            own = {"run": run.folder, "trained": run.metrics().ended}
+            moved = None if data == run.settings.data else data
+            wanted.append(narrowed(config, EvaluationSettings, **own, data=moved))
+
+    from renobench.experiment.evaluations import evaluate_runs
+
+    return evaluate_runs(wanted, request.launcher(), request.folder)
+
+
+def _report(request: Request) -> bool:
+    from renobench.experiment.records import report_on
+
+    config = request.config_for_stored_runs(request.overrides)
+    runs, root = reported_runs(config.runs, config.paths.outputs, filter_of(request.overrides))
+    name = f"report_{name_of(filter(is_about_training, request.overrides))}".rstrip("_")
+    report_on(runs, root, request.folder or root / name, config.tolerance)
+    return True

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import renobench
 from renobench.cli.usage import COMMANDS, usage
-from renobench.support.errors import FAILED, Interrupted, UserError, one_line
+from renobench.support.errors import FAILED, UserError, one_line
 
 
 class _Parser(argparse.ArgumentParser):
@@ -16,9 +16,9 @@ class _Parser(argparse.ArgumentParser):
         raise UserError(f"{message[0].upper()}{message[1:]}. See `renobench --help`.")
 
 
-def parse(words: Sequence[str]) -> argparse.Namespace:
+def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(add_help=False, allow_abbrev=False)
-    parser.add_argument("words", nargs="*")
+    parser.add_argument("positional", nargs="*")
     parser.add_argument("--help", "-h", action="store_true")
     parser.add_argument("--version", action="store_true")
     parser.add_argument("--multirun", "-m", action="store_true")
@@ -26,16 +26,15 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--config-name", "-cn", default="config")
     parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
     parser.add_argument("--resolve", action="store_true")
-    parser.add_argument("--info", "-i", action="store_true")
     parser.add_argument("--shell-completion", "-sc", action="store_true")
-    return parser.parse_intermixed_args(words)
+    return parser.parse_intermixed_args(argv)
 
 
 def _run(arguments: argparse.Namespace) -> int:
     if arguments.version:
         print(f"renobench {renobench.__version__}")
         return 0
-    if arguments.help or not arguments.words:
+    if arguments.help or not arguments.positional:
         print(usage())
         return 0
 
@@ -43,17 +42,17 @@ def _run(arguments: argparse.Namespace) -> int:
     from renobench.cli.compose import Composer
     from renobench.support.schema import suggestion
 
-    composer = Composer(arguments.config_dir, arguments.config_name)
     if arguments.shell_completion:
         from renobench.cli.completion import complete
 
-        complete(composer, arguments.words)
+        print(complete(arguments.positional[0]))
         return 0
-    command, *overrides = arguments.words
+    composer = Composer(arguments.config_dir, arguments.config_name)
+    command, *overrides = arguments.positional
     if command not in COMMANDS:
         raise UserError(f"Unknown command {command!r}. {suggestion(command, COMMANDS)}")
-    if arguments.cfg or arguments.info:
-        composer.show(overrides, arguments.cfg, arguments.resolve)
+    if arguments.cfg:
+        print(composer.as_yaml(overrides, arguments.cfg, arguments.resolve), end="")
         return 0
 
     from renobench.cli.commands import dispatch
@@ -61,10 +60,10 @@ def _run(arguments: argparse.Namespace) -> int:
     return dispatch(command, composer, overrides, arguments.multirun)
 
 
-def main(words: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None) -> int:
     try:
-        return _run(parse(sys.argv[1:] if words is None else words))
-    except (KeyboardInterrupt, Interrupted) as stop:
+        return _run(parse(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt as stop:
         _complain("Stopped.")
         return 128 + getattr(stop, "number", 2)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

@@ -1,11 +1,8 @@
 """The text of `--help`."""
 
 import textwrap
-from pathlib import Path
 
-import renobench.conf
-
-CONF = Path(renobench.conf.__file__).parent
+from renobench.support.conf import option_names
 
 COMMANDS = {
     "generate": "write a data set, and a picture of its samples and spectrum",
@@ -55,10 +52,7 @@ Examples:
 def usage() -> str:
     return _TEXT.format(
         commands="\n".join(_entry(name, text) for name, text in COMMANDS.items()),
-        groups="\n".join(
-            _entry(group, ", ".join(sorted(path.stem for path in (CONF / group).glob("*.yaml"))))
-            for group in GROUPS
-        ),
+        groups="\n".join(_entry(group, ", ".join(option_names(group))) for group in GROUPS),
     )
 
 

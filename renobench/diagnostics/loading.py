@@ -9,10 +9,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from renobench.runs.folder import flattened
+from renobench.runs.state import load_state, read_without_code
 from renobench.support.errors import UserError, one_line
 from renobench.support.schema import parameters_of, require_spatial_dim
-from renobench.training.state import load_state, read_without_code
+from renobench.support.sections import flattened
 
 _STATE_KEYS = ("state_dict.", "model")  # Where a checkpoint with several models has the main one.
 

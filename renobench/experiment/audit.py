@@ -1,6 +1,5 @@
 """Audit a stored run or a user's module, and store the result."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,37 +11,33 @@ from renobench.diagnostics.audit import audit
 from renobench.diagnostics.figures import draw_layers, draw_spectra
 from renobench.diagnostics.findings import Audit
 from renobench.diagnostics.loading import load_module, load_weights
-from renobench.experiment.evaluate import evaluation_of
-from renobench.experiment.generate import open_data
-from renobench.measures.results import TOLERANCE
-from renobench.runs.job import Settings
+from renobench.experiment.datasets import open_data
+from renobench.runs.settings import AuditSettings, Evaluation, RunSettings
 from renobench.support import storage
 from renobench.support.errors import UserError
-from renobench.support.options import Option
-from renobench.support.schema import Count, fill
 
 _ATTACHMENTS = ("audit.png", "spectra.png", "worst_case.npy")
 
 
-@dataclass(frozen=True)
-class Options:
-    samples: Count
-    channels_last: bool
-    worst_case: bool
-
-
-def open_module(settings: Settings, device: torch.device) -> tuple[nn.Module, Dataset]:
+def open_module(
+    name: str, weights: Path | None, settings: RunSettings, device: torch.device
+) -> tuple[nn.Module, Dataset]:
     """The user's module with its weights, and the data that gives it inputs."""
-    layout = Option.parse("data", settings["data"]).build(Source).layout()
-    torch.manual_seed(settings["seed"])
-    model = load_module(settings["module"], **layout.offers())
-    if settings["weights"]:
-        load_weights(model, Path(settings["weights"]))
-    return model.to(device), open_data(settings, device)
+    layout = settings.data.build(Source).layout()
+    torch.manual_seed(settings.seed)
+    model = load_module(name, **layout.offers())
+    if weights:
+        load_weights(model, weights)
+    return model.to(device), open_data(settings.data, settings.paths.data, device)
 
 
-def audit_model(model: nn.Module, dataset: Dataset, settings: Settings) -> Audit:
-    options, evaluation = fill(Options, settings["audit"], "audit"), evaluation_of(settings)
+def audit_model(
+    model: nn.Module,
+    dataset: Dataset,
+    options: AuditSettings,
+    evaluation: Evaluation,
+    tolerance: float,
+) -> Audit:
     if evaluation.frame:
         raise UserError(
             "audit stays on the data's kind of frame. Use eval.frame with eval-resolution."
@@ -53,7 +48,7 @@ def audit_model(model: nn.Module, dataset: Dataset, settings: Settings) -> Audit
         model,
         inputs.movedim(1, -1) if options.channels_last else inputs,
         evaluation.sizes,
-        tolerance=settings["tolerance"] or TOLERANCE,
+        tolerance=tolerance,
         frame=split.frame,
         channels_last=options.channels_last,
         worst_case=options.worst_case,

@@ -1,53 +1,57 @@
 """Carry out one prepared job, wherever a launcher has put it."""
 
 import traceback
+from pathlib import Path
 
-import torch
+from torch import nn
 
 from renobench.experiment.evaluate import evaluate
 from renobench.experiment.train import train
-from renobench.report.aliasing import write_figure
-from renobench.runs.folder import Run
-from renobench.runs.job import Job
+from renobench.runs.checkpoint import Checkpoint
+from renobench.runs.code import code_of, require_unedited
+from renobench.runs.folder import RunFolder
+from renobench.runs.job import EvaluationJob
 from renobench.runs.rows import write_rows
 from renobench.support import signals
 from renobench.support.devices import choose_device, provenance, tune_process
 from renobench.support.errors import one_line
-from renobench.training.checkpoint import Checkpoint
 
 
-def execute(job: Job) -> None:
-    """Do what the job's settings say. A failure is recorded in its folder, and not raised."""
-    if job.status()["state"] == "finished":
+def execute_run(run: RunFolder, network: nn.Module | None = None) -> None:
+    """Train `run`, on the given `network` if any, and evaluate it if its command says so."""
+    settings, device = run.settings, choose_device(run.settings.device)
+    with run.status_file.claim({"seed": settings.seed, **provenance(device)}):
+        require_unedited(settings.code, code_of(settings), run.folder)  # It may have waited long.
+        if not run.is_trained():
+            train(run, device, network)
+        elif settings.command == "train":
+            Checkpoint.read(run.checkpoint_file)
+        if settings.command == "run":
+            evaluate(run, settings, device, network=network)
+
+
+def execute_evaluation(job: EvaluationJob) -> None:
+    settings, device = job.settings, choose_device(job.settings.device)
+    with job.status_file.claim(provenance(device)):
+        write_rows(
+            job.rows_file, evaluate(RunFolder(settings.run), settings, device, settings.data)
+        )
+
+
+def execute(folder: Path) -> None:
+    """Do the job in `folder`, in a process that is ours. A failure is recorded, and not raised."""
+    job = RunFolder(folder) if RunFolder(folder).exists() else EvaluationJob(folder)
+    if job.is_finished():
         return
     tune_process()
-    settings = job.settings
     try:
         with signals.interrupting():
-            device = choose_device(settings["device"])
-            facts = {"seed": settings["seed"]} if isinstance(job, Run) else {}
-            with job.claim(facts | provenance(device)):
-                _work(job, device)
+            if isinstance(job, RunFolder):
+                execute_run(job)
+            else:
+                execute_evaluation(job)
     except Exception as error:
         with job.log_file.open("a", encoding="utf-8") as log:
             traceback.print_exc(file=log)
         if job.status()["state"] == "pending":  # Else it has said so, or the folder is another's.
-            job.mark_dead(one_line(error))
-
-
-def _work(job: Job, device: torch.device) -> None:
-    if isinstance(job, Run):
-        if job.is_trained():
-            job.require_same(Checkpoint.read(job.checkpoint_file).settings, job.settings)
-        else:
-            train(job, device)
-        if job.settings["command"] == "run":
-            job.add_rows(evaluate(job, job.settings, device))
-            write_figure(job.folder, job.rows(job.settings["tolerance"]))
-        return
-    run = Run(job.settings["runs"])
-    rows = evaluate(run, job.settings, device)
-    write_rows(job.folder / "rows.csv", rows)
-    if run.is_writable():  # With the run, where `report` looks, unless it is not ours.
-        run.add_rows(rows)
-        write_figure(run.folder, run.rows(job.settings["tolerance"]))
+            job.status_file.mark_dead(one_line(error))

@@ -1,42 +1,38 @@
-"""From a run's folder to the record that a report takes."""
+"""From runs' folders to their report."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
-from pydantic import TypeAdapter, ValidationError
 
-from renobench.report.record import Metrics, Record
-from renobench.runs.folder import Run, label_of, training_settings
-from renobench.runs.rows import read_rows
+from renobench.report.record import Record
+from renobench.report.sweep import write_report
+from renobench.runs.folder import RunFolder, require_whole
 from renobench.support.errors import UserError
 
-_METRICS = TypeAdapter(Metrics)
+
+def report_on(
+    runs: Sequence[RunFolder], root: Path, folder: Path, tolerance: float | None = None
+) -> None:
+    """Write into `folder` the report of `runs`, which lie below `root`, and print its tables."""
+    write_report([record_of(run) for run in runs], root, folder, tolerance)
 
 
-def record_of(run: Run) -> Record:
+def record_of(run: RunFolder) -> Record:
     """All that a report needs of `run`. A damaged run gets a record too, with the cause."""
     record = Record(folder=run.folder, state="damaged", history=lambda: pd.DataFrame(run.history()))
     try:
-        record = replace(
-            record,
-            label=label_of(run.settings),
-            settings=training_settings(run.settings),
-            figures=(run.settings.get("experiment") or {}).get("figures", ()),
-        )
-        status = run.status()
-        if metrics := run.metrics():
-            rows = read_rows(run.aliasing_file) if run.aliasing_file.exists() else []
-            record = replace(
-                record,
-                label=metrics.get("model", record.label),
-                metrics=_METRICS.validate_python(metrics),
-                rows=[replace(row, run=str(run.folder)) for row in rows],  # It may have moved.
-            )
+        settings, status = run.settings, run.status()
+        figures = settings.experiment.figures if settings.experiment else ()
+        record = replace(record, label=settings.label(), settings=settings.flat(), figures=figures)
+        if run.metrics_file.exists():
+            metrics = run.metrics()
+            record = replace(record, label=metrics.model, metrics=metrics, rows=run.rows())
         elif status["state"] == "finished":
             raise UserError("Its metrics.json is missing. `renobench train resume=DIR` makes it.")
-    except ValidationError as error:
-        key = error.errors()[0]["loc"][0]
-        return replace(record, cause=f"{run.metrics_file} is damaged: its {key} is not valid.")
+        if run.checkpoint_file.exists():  # Only a failure is worth reading every byte for.
+            require_whole(run.checkpoint_file, checksums=status["state"] == "failed")
     except (UserError, OSError) as error:
         return replace(record, cause=str(error))
     cause = status.get("cause", "")

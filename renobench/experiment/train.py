@@ -1,82 +1,114 @@
 """Train a run to its end, and store its metrics and pictures."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import nn
 
-from renobench.experiment.generate import drawable, open_data
-from renobench.measures.batch import Batch, run_on
-from renobench.measures.errors import target_aliasing
+from renobench.data.source import Dataset
+from renobench.experiment.datasets import drawable, open_data, reopen_data
+from renobench.measures.batch import run_on
+from renobench.measures.errors import Errors, target_aliasing
 from renobench.measures.precision import evaluating, placed
 from renobench.measures.wrapper import is_wrapped
+from renobench.report.offsets import is_hidden_by_offset
 from renobench.report.pictures import draw_learning_curve, draw_prediction
-from renobench.runs.folder import Run, label_of
-from renobench.runs.job import now
-from renobench.support import storage
+from renobench.runs.checkpoint import Checkpoint
+from renobench.runs.code import model_hash
+from renobench.runs.folder import RunFolder
+from renobench.runs.metrics import Metrics, Weights
+from renobench.runs.status import now
 from renobench.support.devices import provenance
 from renobench.support.tables import percent
 from renobench.support.terminal import say
 from renobench.training.loop import Training
+from renobench.training.normalised import normalised_in
 
 _MAX_HISTOGRAM_WEIGHTS = 200_000
 
 
-def train(run: Run, device: torch.device) -> None:
-    dataset = open_data(run.settings, device)
-    training = Training(run, dataset, device)
-    model, frame = training.model, dataset.train.frame
-    label = label_of(run.settings, is_wrapped(model))
-    cap = getattr(training.normalised.network, "max_wavenumber", None)
-    asked = run.settings["model"].get("max_wavenumber")
-    cap = cap if isinstance(cap, list) else None
+def train(run: RunFolder, device: torch.device, network: nn.Module | None = None) -> None:
+    """Train `run` from its checkpoint, if it has one. `network` replaces that of its settings."""
+    settings, checkpoint = run.settings, None
+    if run.checkpoint_file.exists():
+        checkpoint = Checkpoint.read(run.checkpoint_file)
+        caches = [checkpoint.settings.paths.data, settings.paths.data]
+        dataset = reopen_data(settings.data, checkpoint.data, caches, device)
+    else:
+        dataset = open_data(settings.data, settings.paths.data, device)
+    training = Training(run, dataset, device, checkpoint, network)
+    label = settings.label(is_wrapped(training.model))
+    cap, asked = _max_wavenumber(training.model), settings.model.arguments.get("max_wavenumber")
     if cap and isinstance(asked, int) and min(cap) < asked:
+        frame = dataset.train.frame
         say(f"model.max_wavenumber={asked} is capped at {cap}, which is all that {frame} holds.")
 
-    train_error = training.finish(label)
-
-    history = training.progress.history
-    finer = dataset.finer_than(frame)
-    metrics = {
-        "model": label,
-        "data": dataset.identity,
-        "frame": frame.name,
-        "axes": frame.to_plain(),
-        "train_error": train_error,
-        "test_error": history[-1].get("test_error"),
-        "target_aliasing": target_aliasing(finer, frame, training.objective.scale)
-        if finer
-        else None,
-        "parameters": sum(p.numel() * (1 + p.is_complex()) for p in model.parameters()),
-        "train_seconds": round(training.progress.seconds, 3),
-        "max_wavenumber": cap,
-        "ended": now(),
-        "trained_with": provenance(device),
-        "weights": weight_distribution(model),
-    }
-    draw_learning_curve(run.folder / "learning_curve.png", label, history)
-    values, target = dataset.held_out.input[:2], dataset.held_out.target[:2]
-    with evaluating(model):
-        prediction = run_on(model, Batch(placed(values, model), frame))
-    title = f"{label}: {'training' if dataset.test is None else 'test'} samples"
-    arrays = (drawable(array, frame) for array in (values, target, prediction))
-    draw_prediction(run.folder / "prediction.png", title, *arrays)
-    storage.write_json(run.metrics_file, metrics)  # Last, because it marks the run as trained.
+    metrics = _metrics(training, label, training.finish(label))
+    draw_learning_curve(run.folder / "learning_curve.png", label, training.progress.history)
+    _draw_prediction(run, training.model, dataset, label)
+    run.write_metrics(metrics)  # Last, because it marks the run as trained.
     say(_summary(metrics))
 
 
-def _summary(metrics: dict[str, Any]) -> str:
-    text = f"{metrics['model']}: training error {percent(metrics['train_error'])}, "
-    if metrics["test_error"] is None:
-        return text + "no test set"
-    text += f"test error {percent(metrics['test_error'])}"
-    if metrics["target_aliasing"] is not None:
-        text += f"; {percent(metrics['target_aliasing'])} of the target lies beyond this grid"
-    return text
+def _metrics(training: Training, label: str, train: Errors) -> Metrics:
+    model, frame, scale = training.model, training.train.frame, training.objective.scale
+    test = None if training.test is None else training.errors(training.test)
+    finer = training.dataset.finer_than(frame)
+    return Metrics(
+        model=label,
+        data=training.dataset.identity,
+        code=model_hash(training.settings.code),
+        frame=frame.name,
+        axes=frame.to_plain(),
+        channel_rms=scale.units,
+        channel_variation=scale.variation,
+        train_error=train.error,
+        train_error_varying=train.varying,
+        train_error_by_channel=train.channels,
+        test_error=test.error if test else None,
+        test_error_varying=test.varying if test else None,
+        test_error_by_channel=test.channels if test else None,
+        target_aliasing=target_aliasing(finer, frame, scale) if finer else None,
+        parameters=sum(p.numel() * (2 if p.is_complex() else 1) for p in model.parameters()),
+        train_seconds=round(training.progress.seconds, 3),
+        max_wavenumber=_max_wavenumber(model),
+        ended=now(),
+        trained_with=provenance(training.device),
+        weights=weight_distribution(model),
+    )
 
 
-def weight_distribution(model: nn.Module) -> dict[str, Any] | None:
+def _max_wavenumber(model: nn.Module) -> list[int] | None:
+    """What the training grid has left of a Fourier model's wavenumbers, on each axis."""
+    cap = getattr(normalised_in(model).network, "max_wavenumber", None)
+    return cap if isinstance(cap, list) else None
+
+
+def _draw_prediction(run: RunFolder, model: nn.Module, dataset: Dataset, label: str) -> None:
+    split = dataset.held_out
+    with evaluating(model):
+        prediction = run_on(model, split[:2].map(lambda values: placed(values, model)))
+    title = f"{label}: {'training' if dataset.test is None else 'test'} samples"
+    arrays = (drawable(a, split.frame) for a in (split.input[:2], split.target[:2], prediction))
+    draw_prediction(run.folder / "prediction.png", title, *arrays)
+
+
+def _summary(metrics: Metrics) -> str:
+    def described(error: float | None, varying: float | None) -> str:
+        is_hidden = is_hidden_by_offset(error, varying)
+        return f"{percent(varying)} of the target's variation" if is_hidden else percent(error)
+
+    parts = [f"training error {described(metrics.train_error, metrics.train_error_varying)}"]
+    if metrics.test_error is None:
+        return f"{metrics.model}: {parts[0]}, no test set"
+    parts.append(f"test error {described(metrics.test_error, metrics.test_error_varying)}")
+    if len(channels := metrics.test_error_by_channel or ()) > 1:
+        parts.append(f"by channel {' '.join(map(percent, channels))}")
+    if metrics.target_aliasing is not None:
+        parts.append(f"and {percent(metrics.target_aliasing)} of the target lies beyond this grid")
+    return f"{metrics.model}: {', '.join(parts)}"
+
+
+def weight_distribution(model: nn.Module) -> Weights | None:
     """A histogram of the weights (no biases), with maximum-likelihood Gaussian and Laplace fits."""
     tensors = [p.detach().flatten().real for p in model.parameters() if p.ndim > 1]
     if not tensors:
@@ -90,9 +122,9 @@ def weight_distribution(model: nn.Module) -> dict[str, Any] | None:
         return None
     span = mean - 5 * deviation, mean + 5 * deviation
     counts, edges = np.histogram(weights, 61, span)
-    return {
-        "range": list(span),
-        "density": [float(f"{d:.4g}") for d in counts / len(weights) / np.diff(edges)],
-        "gaussian": [mean, deviation],
-        "laplace": [median, np.abs(weights - median).mean()],
-    }
+    return Weights(
+        range=span,
+        density=tuple(float(f"{d:.4g}") for d in counts / len(weights) / np.diff(edges)),
+        gaussian=(mean, deviation),
+        laplace=(median, np.abs(weights - median).mean()),
+    )

@@ -6,38 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from renobench.runs.metrics import Metrics
 from renobench.runs.rows import Row
-
-type Setting = bool | int | float | str | list[Setting] | None
-
-
-@dataclass(frozen=True)
-class Weights:
-    """A histogram of a model's weights, with maximum-likelihood fits."""
-
-    range: tuple[float, float]
-    density: tuple[float, ...]
-    gaussian: tuple[float, float]  # mean and standard deviation
-    laplace: tuple[float, float]  # median and scale
-
-
-@dataclass(frozen=True, kw_only=True)
-class Metrics:
-    """The results of training, under their names in metrics.json. None is "not measured"."""
-
-    data: str  # the data set's identity
-    frame: str  # the kind of the training frame
-    code: str = ""  # a hash of the user's model code at training
-    train_error: float | None = None
-    test_error: float | None = None
-    train_error_varying: float | None = None  # relative to the target's variation
-    test_error_varying: float | None = None
-    train_error_by_channel: Sequence[float] | None = None
-    test_error_by_channel: Sequence[float] | None = None
-    target_aliasing: float | None = None
-    parameters: int | None = None
-    train_seconds: float | None = None
-    weights: Weights | None = None
+from renobench.support.options import Value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +32,7 @@ class Record:
     state: str
     cause: str = ""
     label: str = ""
-    settings: Mapping[str, Setting] = field(default_factory=dict)
+    settings: Mapping[str, Value] = field(default_factory=dict)
     figures: Sequence[str] = ()
     metrics: Metrics | None = None
     rows: Sequence[Row] = ()

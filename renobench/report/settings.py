@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from renobench.report.record import Setting
+from renobench.support.options import Value
 
 _IN_NAMES = ("seed", "model.name", "data.name", "cure.name", "cure.wrap")
 
 
-def varied_settings(settings: Sequence[Mapping[str, Setting]]) -> pd.DataFrame:
+def varied_settings(settings: Sequence[Mapping[str, Value]]) -> pd.DataFrame:
     """A row for each run, and a column for each setting that differs. An absent one is None.
 
     Left out are the seed, what the names of the model and the data say, and whatever follows from
@@ -24,7 +24,7 @@ def varied_settings(settings: Sequence[Mapping[str, Setting]]) -> pd.DataFrame:
     return table[keys].rename(columns=lambda key: key.removesuffix(".name"))
 
 
-def _hashable(value: Setting) -> Setting:
+def _hashable(value: Value) -> Value:
     return (str(value) if value else None) if isinstance(value, list) else value
 
 
@@ -38,12 +38,12 @@ def _varies(table: pd.DataFrame, key: str) -> bool:
     return values.groupby(table[option], sort=False).nunique(dropna=False).max() > 1
 
 
-def all_but_seed(settings: Mapping[str, Setting]) -> str:
+def all_but_seed(settings: Mapping[str, Value]) -> str:
     """A key that is equal for runs that differ in nothing but their seed."""
     return repr(sorted((k, v) for k, v in settings.items() if k != "seed" and v is not None))
 
 
-def data_name(settings: Mapping[str, Setting]) -> str:
+def data_name(settings: Mapping[str, Value]) -> str:
     """The name of a run's data file, or else of its generator."""
     path = settings.get("data.path")
     return Path(str(path)).stem if path else str(settings.get("data.name"))

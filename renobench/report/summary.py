@@ -14,8 +14,9 @@ from renobench.report.evaluations import (
     with_one_tolerance,
 )
 from renobench.report.offsets import error_columns
-from renobench.report.record import Metrics, Record
+from renobench.report.record import Record
 from renobench.report.settings import all_but_seed, data_name, in_order, named, varied_settings
+from renobench.runs.metrics import Metrics
 
 # Each of these gets its mean and deviation over seeds, and a place in the CSV files.
 _FROM_TRAINING = ["test_error", "test_error_varying", "train_error", "train_error_varying"]

@@ -1,33 +1,31 @@
-"""A training run's folder and its stored results. Reading them needs neither torch nor Hydra."""
+"""A training run's folder and its stored results."""
 
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+import zipfile
 from dataclasses import replace
+from datetime import datetime
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
-from filelock import BaseFileLock, FileLock
-from pydantic import FiniteFloat, TypeAdapter
+from filelock import FileLock
+from pydantic import TypeAdapter, ValidationError
 
 from renobench.measures.results import TOLERANCE
-from renobench.runs.job import Job, Settings
-from renobench.runs.rows import Row, latest, read_rows, write_rows
+from renobench.runs.job import Job
+from renobench.runs.metrics import Metrics
+from renobench.runs.rows import Epoch, Row, latest, read_history, read_rows, write_rows
+from renobench.runs.settings import Recipe, RunSettings
 from renobench.support import storage
-from renobench.support.csv_files import read_csv
 from renobench.support.errors import UserError
+from renobench.support.sections import to_section
+from renobench.support.terminal import say, shown_path
 
-# The sections that decide the trained weights. The rest may differ when a run is continued.
-TRAINING_KEYS = ("seed", "model", "data", "cure", "trainer", "optimizer", "scheduler", "loss")
-FREE_KEYS = ("trainer.checkpoint_seconds",)
-PATH_KEYS = ("path", "target_path", "test_path", "test_target_path")  # in `data` and `eval`
-_NUMBER: TypeAdapter[int | float] = TypeAdapter(int | FiniteFloat)
+_METRICS = TypeAdapter(Metrics)
+_PICTURES = ("aliasing.png", "learning_curve.png", "prediction.png")
 
 
-class Run(Job):
-    config_name = "config.yaml"
-    required_keys = TRAINING_KEYS
+class RunFolder(Job[RunSettings]):
+    kind, schema = "config", RunSettings
 
     def __init__(self, folder: Path | str) -> None:
         super().__init__(folder)
@@ -35,124 +33,104 @@ class Run(Job):
         self.history_file = self.folder / "history.csv"
         self.metrics_file = self.folder / "metrics.json"
         self.aliasing_file = self.folder / "aliasing.csv"
-        self.probe_file = self.folder / "probe.json"
+
+    def exists(self) -> bool:
+        return self.config_file.exists()
 
     def require_unused(self) -> None:
         """Refuse a folder that is no run, but has files that a run would replace."""
-        files = [self.status_file, self.checkpoint_file, self.history_file, self.metrics_file]
-        names = [path.name for path in (*files, self.aliasing_file, self.probe_file)]
-        names += ["aliasing.png", "learning_curve.png", "prediction.png"]
-        storage.require_own(self.folder, self.config_name, names)
+        files = self.checkpoint_file, self.history_file, self.metrics_file, self.aliasing_file
+        names = [path.name for path in (self.status_file.path, *files)]
+        storage.require_own(self.folder, self.config_file.name, [*names, *_PICTURES])
 
     def is_trained(self) -> bool:
         """Whether training has ended, whatever became of a later evaluation."""
         return self.metrics_file.exists() and self.checkpoint_file.exists()
 
-    def metrics(self) -> dict[str, Any]:
-        """metrics.json, or nothing before training has ended."""
-        if not self.metrics_file.exists():
-            return {}
-        return storage.read_json(
-            self.metrics_file, "data", "frame", "axes", "train_error", "test_error"
-        )
-
-    def history(self) -> list[dict[str, float]]:
-        """One row per epoch: `epoch`, `train_loss`, `lr` and, with a test set, `test_error`."""
-        rows = read_csv(self.history_file) if self.history_file.exists() else []
+    def metrics(self) -> Metrics:
+        path = self.metrics_file
         try:
-            return [{name: float(cell) for name, cell in row.items()} for row in rows]
-        except ValueError as error:
-            raise UserError(f"{self.history_file} is damaged ({error}).") from error
+            return _METRICS.validate_python(storage.read_json(path, "axes", "train_error"))
+        except ValidationError as error:
+            key = error.errors()[0]["loc"][0]
+            raise UserError(f"{path} is damaged: its {key} is not valid. Restore it.") from None
+
+    def write_metrics(self, metrics: Metrics) -> None:
+        storage.write_json(self.metrics_file, to_section(metrics))
+
+    def history(self) -> list[Epoch]:
+        """Each epoch up to the last checkpoint."""
+        return read_history(self.history_file) if self.history_file.exists() else []
 
     def rows(self, tolerance: float | None = None) -> list[Row]:
-        """The latest evaluation of this run on each frame, to be judged by one `tolerance`."""
+        """The latest evaluation on each frame, with its own tolerance unless another is given."""
         rows = read_rows(self.aliasing_file) if self.aliasing_file.exists() else []
         # The folder may have been moved.
-        return [replace(r, run=str(self.folder), tolerance=tolerance or TOLERANCE) for r in rows]
+        return [replace(r, run=str(self.folder), tolerance=tolerance or r.tolerance) for r in rows]
+
+    def stored_tolerance(self) -> float | None:
+        """The one that this run was last judged by, or else was given for training."""
+        return next((row.tolerance for row in self.rows()), self.settings.tolerance)
+
+    def tolerance(self) -> float:
+        return self.stored_tolerance() or TOLERANCE
 
     def is_writable(self) -> bool:
         return os.access(self.folder, os.W_OK)
 
-    def rows_lock(self) -> BaseFileLock:
-        return FileLock(self.folder / ".aliasing.lock")
+    def add_rows(self, rows: list[Row], replacing: bool = False) -> None:
+        """Join `rows` to the earlier ones, which move aside for other code or if `replacing`."""
+        with FileLock(self.folder / ".aliasing.lock"):
+            earlier = self.rows(rows[0].tolerance)
+            if earlier and (replacing or earlier[0].code != rows[0].code):
+                aside = self.folder / f"aliasing_until_{datetime.now():%F_%H-%M-%S-%f}.csv"
+                self.aliasing_file.rename(aside)
+                say(f"The run's earlier rows do not compare with these. See {shown_path(aside)}")
+                earlier = []
+            order = attrgetter("data", "frame", "resolution")
+            write_rows(self.aliasing_file, sorted(latest([*earlier, *rows]), key=order))
 
-    def add_rows(self, rows: list[Row]) -> None:
-        with self.rows_lock():
-            known = latest([*self.rows(rows[0].tolerance), *rows])
-            write_rows(
-                self.aliasing_file, sorted(known, key=attrgetter("data", "frame", "resolution"))
-            )
-
-    def require_same(self, stored: Settings, wanted: Settings) -> None:
-        """Refuse to mix the `wanted` settings into this folder's run."""
-        if found := differences(stored, wanted):
+    def require_same(self, wanted: Recipe) -> None:
+        """Refuse to mix the `wanted` recipe into this folder's run."""
+        if found := self.settings.with_moved_files(wanted.flat()).differences(wanted):
             raise self.other_settings(found)
 
-    def other_settings(self, found: list[str]) -> UserError:
+    def require_own_checkpoint(self, trained: Recipe) -> None:
+        """Refuse settings that were edited after the checkpoint was `trained` by other ones."""
+        # The data is opened by its identity, wherever its files now are.
+        if found := replace(trained, data=self.settings.data).differences(self.settings):
+            raise self.other_settings(found)
+
+    def other_settings(self, differences: list[str]) -> UserError:
         return UserError(
-            f"{self.folder} holds a run with other settings: {'; '.join(found)}. "
+            f"{self.folder} holds a run with other settings: {'; '.join(differences)}. "
             "Use the same settings, or another folder."
         )
 
 
-def job_at(folder: Path) -> Job:
-    return Run(folder) if Run(folder).config_file.exists() else Job(folder)
+def require_whole(checkpoint: Path, checksums: bool = True) -> None:
+    try:
+        with zipfile.ZipFile(checkpoint) as archive:  # torch.load does not verify the checksums.
+            if checksums and archive.testzip():
+                raise zipfile.BadZipFile("a checksum is wrong")
+    except (zipfile.BadZipFile, ValueError, EOFError, NotImplementedError) as error:
+        raise damaged_checkpoint(checkpoint, str(error)) from error
 
 
-def find_runs(root: Path) -> list[Run]:
+def damaged_checkpoint(path: Path, cause: str) -> UserError:
+    return UserError(
+        f"The checkpoint {path} is damaged ({cause[:80]}). "
+        "Restore it, or delete it and train the run again."
+    )
+
+
+def find_runs(root: Path) -> list[RunFolder]:
     """The runs at or below `root`, in the order of their paths."""
     if not root.is_dir():
         raise UserError(f"There is no folder {root}. Name a run or a sweep with runs=DIR.")
     found = []
-    for folder, children, files in os.walk(root):
+    for folder, children, files in root.walk():
         children[:] = sorted(child for child in children if not child.startswith("."))
-        if Run.config_name in files and ("status.json" in files or "run.log" in files):
-            found.append(Run(folder))
+        if "config.yaml" in files and ("status.json" in files or "run.log" in files):
+            found.append(RunFolder(folder))
     return found
-
-
-def label_of(settings: Settings, wrapped: bool = False) -> str:
-    """A model's name in results. It always says what was done to cure the model."""
-    cure = settings["cure"]
-    parts = [settings["model"]["name"]]
-    parts += ["+ penalty"] * bool(cure["penalty"]) + ["+ mixed"] * bool(cure["scales"])
-    return " ".join(parts + ["(wrapped)"] * bool(wrapped or cure["wrap"]))
-
-
-def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under their dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            flat |= flattened(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
-
-
-def training_settings(settings: Settings) -> dict[str, Any]:
-    """The settings that decide the trained weights, under their dotted keys."""
-    flat = flattened({key: settings[key] for key in TRAINING_KEYS})
-    return {key: as_read(value) for key, value in flat.items() if key not in FREE_KEYS}
-
-
-def as_read(value: Any) -> Any:
-    """One spelling of a setting: 4, 4.0 and "4" all make the same run."""
-    if isinstance(value, list):
-        return list(map(as_read, value))
-    if isinstance(value, str):
-        with suppress(ValueError):
-            value = _NUMBER.validate_python(value)
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def differences(stored: Settings, wanted: Settings) -> list[str]:
-    """Each training setting that differs, in words. Another option stands for all its keys."""
-    old, new = training_settings(stored), training_settings(wanted)
-    keys = [key for key in old | new if old.get(key) != new.get(key)]
-    swapped = {key.removesuffix(".name") for key in keys if key.endswith(".name")}
-    return [
-        f"{key.removesuffix('.name')} is {old.get(key)}, not {new.get(key)}"
-        for key in keys
-        if key.endswith(".name") or key.split(".")[0] not in swapped
-    ]

@@ -35,7 +35,8 @@ class Epoch(TypedDict):
     lr: NotRequired[float]
 
 
-_COLUMNS = list(dict.fromkeys(["run", "model", *(field.name for field in fields(Row))]))
+HISTORY_COLUMNS = list(Epoch.__annotations__)
+ROW_COLUMNS = list(dict.fromkeys(["run", "model", *(field.name for field in fields(Row))]))
 _SINCE_FORMAT_2 = ("test_error_varying", "shift_error_varying", "code")
 _ROWS, _EPOCHS = TypeAdapter(list[Row]), TypeAdapter(list[Epoch])
 
@@ -46,11 +47,11 @@ def latest(rows: Iterable[Row]) -> list[Row]:
 
 
 def write_rows(path: Path, rows: Sequence[Row]) -> None:
-    write_csv(path, _COLUMNS, map(vars, rows))
+    write_csv(path, ROW_COLUMNS, map(vars, rows))
 
 
 def read_rows(path: Path) -> list[Row]:
-    required = [name for name in _COLUMNS if name not in _SINCE_FORMAT_2]
+    required = [name for name in ROW_COLUMNS if name not in _SINCE_FORMAT_2]
     return _read(path, _ROWS, required, "Restore it, or delete it and run eval-resolution again.")
 
 

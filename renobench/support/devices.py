@@ -1,9 +1,7 @@
 """Where a job computes, and how its process is set up for that."""
 
 import platform
-import re
 from importlib.metadata import version
-from typing import Any
 
 import torch
 
@@ -11,16 +9,11 @@ import renobench
 from renobench.support.allocator import keep_freed_memory
 from renobench.support.errors import UserError
 from renobench.support.limits import cores
-
-
-def require_known(name: str) -> None:
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(name)):
-        raise UserError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:N.")
+from renobench.support.provenance import Provenance
 
 
 def choose_device(name: str) -> torch.device:
     """The device that `name` stands for: "auto" is CUDA where there is one."""
-    require_known(name)
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(name)
@@ -33,20 +26,21 @@ def choose_device(name: str) -> torch.device:
 
 
 def tune_process() -> None:
-    """Settings for a process that is ours alone. Importing the package changes none of them."""
+    """Set up this whole process for training, as the commands do. Nothing else changes it.
+
+    torch keeps to the job's cores, cuDNN repeats its results, and glibc keeps freed memory.
+    """
     torch.set_num_threads(min(torch.get_num_threads(), cores()))
     torch.backends.cudnn.deterministic = True
-    torch.backends.cudnn.allow_tf32 = False  # Its round-off would count in the penalty on ε.
     keep_freed_memory()
 
 
-def provenance(device: torch.device) -> dict[str, Any]:
-    """What a result depends on, beside its settings."""
+def provenance(device: torch.device) -> Provenance:
     is_cuda = device.type == "cuda"
-    processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    cpu = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     return {
         "device": str(device),
-        "hardware": torch.cuda.get_device_name(device) if is_cuda else processor,
+        "hardware": torch.cuda.get_device_name(device) if is_cuda else cpu,
         "threads": torch.get_num_threads(),
         "versions": {
             "renobench": renobench.__version__,

@@ -9,7 +9,7 @@ class UserError(ValueError):
     """Bad input. The message names the cause and the remedy, and is shown without a traceback."""
 
 
-class Interrupted(BaseException):
+class Interrupted(KeyboardInterrupt):
     """A signal asked the job to stop."""
 
     def __init__(self, number: int) -> None:

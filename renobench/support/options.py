@@ -6,28 +6,24 @@ An option's defaults have one home, its file in conf/. Python's constructors tak
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache, wraps
-from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 import yaml
 
+from renobench.support.conf import CONF, option_names
 from renobench.support.errors import UserError, one_line
 from renobench.support.schema import checked, parameters_of, suggestion
 
 type Value = bool | int | float | str | list[Value] | dict[str, Value] | None  # as in YAML
 type Section = dict[str, Value]
 
-CONF = Path(str(files("renobench.conf")))
 DEFAULT: Any = ...  # In a signature below `@option`: the value in that option's file.
+_OPTION_OF: dict[type, str] = {}
 _REQUIRED = "???"
-_NOT_ARGUMENTS = ("default_lr",)
-
-
-def option_names(group: str) -> list[str]:
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+_NOT_ARGUMENTS = ("default_lr", "_classes_", "_structure_")
 
 
 @cache
@@ -79,7 +75,14 @@ class Option:
     def base(self) -> str | None:
         """The packaged option that has this class, if there is one."""
         names = sorted(option_names(self.group), key=lambda name: name != self.name)
-        return next((n for n in names if packaged(self.group, n)["_target_"] == self.target), None)
+        ours = (name for name in names if packaged(self.group, name)["_target_"] == self.target)
+        return None if self.classes else next(ours, None)
+
+    @property
+    def classes(self) -> list[str]:
+        """For an object that was made in Python, and so cannot be built: the classes in it."""
+        classes = self.arguments.get("_classes_")
+        return list(map(str, classes)) if isinstance(classes, list) else []
 
     def changed(self, **arguments: Value) -> Option:
         return replace(self, arguments={**self.arguments, **arguments})
@@ -151,16 +154,22 @@ def option[C: type](group: str, name: str) -> Callable[[C], C]:
         @wraps(constructor)
         def initialise(self: object, *args: object, **kwargs: object) -> None:
             positional = list(signature.bind_partial(self, *args).arguments.items())[1:]
-            arguments = checked(cls, defaults | dict(**dict(positional), **kwargs), "")
+            arguments = checked(cls, deepcopy(defaults) | dict(**dict(positional), **kwargs), "")
             constructor(self, **arguments)
             if type(self) is cls:
                 object.__setattr__(self, "_made_with", (name, arguments))
 
         vars(initialise)["__signature__"] = signature
         cls.__init__ = initialise
+        _OPTION_OF[cls] = name
         return cls
 
     return tie
+
+
+def option_of(cls: type) -> str | None:
+    """The option that `@option` has tied this very class to."""
+    return _OPTION_OF.get(cls)
 
 
 def made_with(instance: object) -> tuple[str, dict[str, object]] | None:

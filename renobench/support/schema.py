@@ -22,13 +22,6 @@ Dimension = Annotated[int, Field(ge=1, le=3)]
 _RULES = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
-def fill[T](target: type[T], section: object, key: str) -> T:
-    """Make the dataclass `target` from the config section `key`."""
-    if not isinstance(section, Mapping):
-        raise UserError(f"{key}={section} is not valid: it should be a section with keys.")
-    return target(**checked(target, section, key))
-
-
 def checked(
     target: Callable[..., object],
     given: Mapping[str, object],

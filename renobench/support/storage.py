@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
+import secrets
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +41,21 @@ def make_folder(folder: Path) -> Path:
             "Choose another folder, with paths.outputs, paths.data or hydra.run.dir."
         ) from error
     return folder
+
+
+def new_folder(named: Path | None, parent: Path, title: str) -> Path:
+    """The folder that the user has `named`, or else one in `parent` that no other command has."""
+    if named is not None:
+        return make_folder(named)
+    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+    folder = make_folder(parent) / f"{stamp}_{safe_name(title)}_{secrets.token_hex(3)}"
+    folder.mkdir()
+    return folder
+
+
+def safe_name(text: str) -> str:
+    """`text` as a folder's name that needs no quotes in a shell."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", re.sub("['+]", "", text))[-100:].strip("-.")
 
 
 def require_own(folder: Path, marker: str, patterns: Iterable[str]) -> None:

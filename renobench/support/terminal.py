@@ -29,6 +29,10 @@ def say(text: object, style: str | None = None) -> None:
     console.print(printable(text), style=style, soft_wrap=True)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def shown_path(path: Path) -> Path:
     """`path` as the user would type it from the current folder."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -1,69 +1,77 @@
 """The training loop. Stopped at any moment and run again, it ends with the same bits."""
 
 import math
-import random
 import time
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from renobench.data.source import Dataset, Layout
 from renobench.kernels.chunks import chunks
 from renobench.measures.batch import Batch
-from renobench.measures.errors import errors
+from renobench.measures.errors import Errors, errors
+from renobench.measures.precision import full_precision
 from renobench.measures.samples import Samples, Split
-from renobench.runs.folder import Run
+from renobench.runs.checkpoint import Checkpoint, Progress
+from renobench.runs.folder import RunFolder
+from renobench.runs.rows import HISTORY_COLUMNS
+from renobench.runs.state import load_state, model_state
 from renobench.support import signals, storage
 from renobench.support.csv_files import write_csv
 from renobench.support.errors import Interrupted, UserError
 from renobench.support.limits import memory
 from renobench.support.terminal import progress, say
-from renobench.training.checkpoint import Checkpoint, Progress
+from renobench.training.building import build_model, build_optimizer
+from renobench.training.losses import Norm
 from renobench.training.normalised import normalised_in
 from renobench.training.objective import Objective
-from renobench.training.recipe import Recipe
+from renobench.training.schedules import Schedule
+from renobench.training.seeding import Stream, reseed
 
-_HISTORY_COLUMNS = ("epoch", "train_loss", "test_error", "lr")
 _WORK_PER_CHECKPOINT = 50  # Saving then takes at most 2% of the time, however slow the disk.
 _MAX_RESIDENT_BYTES = 2**30
-_WEIGHTS, _ORDER, _STEP = range(3)  # The random streams of a seed.
 
 
 class Training:
     """A run's model and optimizer, at the step that its checkpoint has reached."""
 
-    def __init__(self, run: Run, dataset: Dataset, device: torch.device) -> None:
-        self.run, self.dataset, self.device = run, dataset, device
-        self.recipe = Recipe(run.settings)
-        self.train = _resident(dataset.train, device)
+    def __init__(
+        self,
+        run: RunFolder,
+        dataset: Dataset,
+        device: torch.device,
+        checkpoint: Checkpoint | None = None,
+        network: nn.Module | None = None,
+    ) -> None:
+        """`network` takes the place of the one that the run's settings would build."""
+        self.run, self.settings, self.dataset, self.device = run, run.settings, dataset, device
+        self.train = train = _resident(dataset.train, device)
         self.test = None if dataset.test is None else _resident(dataset.test, device)
-        self.layout = Layout(
-            self.train.frame, self.train.input.shape[1], self.train.target.shape[1]
-        )
-        self.objective = Objective.on(self.train, self.recipe.loss, self.recipe.cure)
-        self._reseed(_WEIGHTS, 0)
-        self.model = self.recipe.model(self.layout).to(device)
-        self.normalised = normalised_in(self.model)
-        self.optimizer = self.recipe.optimizer(self.model)
-        self.peak_lr = self.optimizer.param_groups[0]["lr"]
-        self.batches = math.ceil(len(self.train) / self.recipe.trainer.batch_size)
-        self.progress = Progress(steps=self.batches * self.recipe.trainer.epochs)
+        self.layout = Layout(train.frame, train.input.shape[1], train.target.shape[1])
+        self.objective = Objective.on(train, self.settings.loss.build(Norm), self.settings.cure)
+        reseed(self.settings.seed, Stream.WEIGHTS, 0, device)
+        self.model = build_model(self.settings, self.layout, network).to(device)
+        self.optimizer = build_optimizer(self.settings, self.model.parameters())
+        self.schedule = self.settings.scheduler.build(Schedule)
+        self.peak_lr = float(self.optimizer.param_groups[0]["lr"])
+        self.batches = math.ceil(len(train) / self.settings.trainer.batch_size)
+        self.progress = Progress(steps=self.batches * self.settings.trainer.epochs)
         self.order: Tensor | None = None
         storage.remove_leftovers(run.checkpoint_file)
-        if run.checkpoint_file.exists():
-            self._restore(Checkpoint.read(run.checkpoint_file))
+        if checkpoint:
+            self._restore(checkpoint)
         else:
-            self.normalised.fit(self.train)
+            normalised_in(self.model).fit(train)
         self.epoch_loss = torch.tensor(self.progress.epoch_loss, dtype=torch.float64, device=device)
 
-    def finish(self, label: str) -> float:
-        """Take the remaining steps, and return the error on the training set."""
-        state, trainer = self.progress, self.recipe.trainer
+    def finish(self, label: str) -> Errors:
+        """Take the remaining steps, and return the errors on the training set."""
+        state, trainer = self.progress, self.settings.trainer
         due = 0.0 if state.step == 0 else time.monotonic() + trainer.checkpoint_seconds
         self.model.train()
         with (
             signals.deferring() as stops,
+            full_precision(),
             progress(f"Training {label}", state.steps, state.step) as advance,
         ):
             while state.step < state.steps:
@@ -81,70 +89,71 @@ class Training:
                     raise Interrupted(stops[0])
                 advance(note=self._end_epoch() if state.step % self.batches == 0 else None)
                 state.seconds += time.monotonic() - started
-            error = self._require_finite(errors(self.model, self.train, self.objective.scale).error)
+            found = self.errors(self.train)
             self._save(*self._snapshot())
-        return error
+        return found
+
+    def errors(self, split: Split) -> Errors:
+        found = errors(self.model, split, self.objective.scale)
+        self._require_finite(found.error)
+        return found
 
     def _step(self) -> None:
-        state, recipe = self.progress, self.recipe
-        lr = self.peak_lr * recipe.schedule((state.step + 0.5) / state.steps)
+        state = self.progress
         for group in self.optimizer.param_groups:
-            group["lr"] = lr
+            group["lr"] = self.peak_lr * self.schedule((state.step + 0.5) / state.steps)
         batch = self._batch(*divmod(state.step, self.batches))
-        stream = self._reseed(_STEP, state.step)
-        self.epoch_loss += self.objective.backpropagate(
-            self.model, batch, *self.objective.draw_frames(batch.frame, stream)
-        )[1]
-        self.optimizer.step()
-        self.model.zero_grad()
+        random = reseed(self.settings.seed, Stream.STEP, state.step, self.device)
+        frames = self.objective.draw_frames(batch.frame, random)
+        losses = []
+
+        def closure() -> Tensor:  # Some optimizers, such as L-BFGS, call it several times.
+            self.optimizer.zero_grad()
+            objective, loss = self.objective.backpropagate(self.model, batch, *frames)
+            losses.append(loss)
+            return objective
+
+        self.optimizer.step(closure)  # type: ignore[arg-type]
+        self.epoch_loss += losses[0]
         state.step += 1
 
     def _batch(self, epoch: int, number: int) -> Batch:
         if number == 0 or self.order is None:
-            order = self._reseed(_ORDER, epoch).permutation(len(self.train))
-            self.order = torch.from_numpy(order).to(getattr(self.train.input, "device", "cpu"))
-        size = self.recipe.trainer.batch_size
-        chosen = self.order[number * size : (number + 1) * size]
-        return self.train[chosen].map(lambda values: values.to(self.device))
+            random = reseed(self.settings.seed, Stream.ORDER, epoch, self.device)
+            order = torch.from_numpy(random.permutation(len(self.train)))
+            self.order = order.to(getattr(self.train.input, "device", "cpu"))
+        size = self.settings.trainer.batch_size
+        batch = self.train[self.order[number * size : (number + 1) * size]]
+        return batch.map(lambda values: values.to(self.device))
 
     def _end_epoch(self) -> str:
         epoch = self.progress.step // self.batches
         loss = self._require_finite(float(self.epoch_loss) / len(self.train))
         row = {"epoch": epoch, "train_loss": loss, "lr": self.optimizer.param_groups[0]["lr"]}
-        note = f"epoch {epoch}/{self.recipe.trainer.epochs}, loss {loss:.3g}"
+        note = f"epoch {epoch}/{self.settings.trainer.epochs}, loss {loss:.3g}"
         if self.test is not None:
-            row["test_error"] = self._require_finite(
-                errors(self.model, self.test, self.objective.scale).error
-            )
+            found = self.errors(self.test)
+            row |= {"test_error": found.error, "test_error_varying": found.varying}
             note += f", test {row['test_error']:.3g}"
         self.progress.history.append(row)
         self.epoch_loss.zero_()
         return note
 
-    def _reseed(self, stream: int, number: int) -> np.random.Generator:
-        """Make all randomness from here on, a user's included, a function of seed and `number`."""
-        generator = np.random.default_rng([number, stream, self.run.settings["seed"]])
-        seed = int(generator.integers(2**32))
-        random.seed(seed)
-        np.random.seed(seed)
-        torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed_all(seed)
-        return generator
-
     def _require_finite(self, loss: float) -> float:
         if not math.isfinite(loss):
-            kept = " The last good checkpoint is kept." * self.run.checkpoint_file.exists()
+            remark = (
+                " The last good checkpoint is kept." if self.run.checkpoint_file.exists() else ""
+            )
             raise UserError(
                 f"The loss became {'NaN' if math.isnan(loss) else 'infinite'} by step "
-                f"{self.progress.step}. Lower optimizer.lr.{kept}"
+                f"{self.progress.step}. Lower optimizer.lr.{remark}"
             )
         return loss
 
     def _snapshot(self) -> tuple[bytes, list[dict[str, float]]]:
         self.progress.epoch_loss = float(self.epoch_loss)
-        states = self.model.state_dict(), self.optimizer.state_dict()
-        described = self.run.settings, self.dataset.identity, self.layout
+        states = model_state(self.model), self.optimizer.state_dict()
+        described = self.settings, self.dataset.identity, self.layout
         return Checkpoint(*described, *states, self.progress).to_bytes(), [*self.progress.history]
 
     def _save(self, checkpoint: bytes, history: list[dict[str, float]]) -> float:
@@ -152,14 +161,13 @@ class Training:
         started = time.monotonic()
         with storage.atomic(self.run.checkpoint_file) as temporary:
             temporary.write_bytes(checkpoint)
-        write_csv(self.run.history_file, _HISTORY_COLUMNS, history)
+        write_csv(self.run.history_file, HISTORY_COLUMNS, history)
         return time.monotonic() - started
 
     def _restore(self, checkpoint: Checkpoint) -> None:
-        self.run.require_same(checkpoint.settings, self.run.settings)
-        self.dataset.require_identity(checkpoint.data)
-        checkpoint.restore(self.model)
-        self.optimizer.load_state_dict(checkpoint.optimizer)
+        self.run.require_own_checkpoint(checkpoint.settings)
+        load_state(self.model, checkpoint.model, "The stored weights")
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), **checkpoint.optimizer})
         self.progress = checkpoint.progress
         say(f"Continuing from step {self.progress.step} of {self.progress.steps}.")
         if self.progress.threads != (threads := torch.get_num_threads()):

@@ -59,7 +59,7 @@ def _one(frame: Frame, like: Tensor) -> Tensor | float:
 
 
 def _moments(samples: Samples, frame: Frame) -> Tensor:
-    """Each channel's mean and deviation in one pass. A constant channel gets the deviation 1."""
+    """Each channel's mean and deviation in one pass. A constant one takes its own size, or 1."""
     grid = frame if frame.is_grid else Frame.of("periodic", frame.spectral().shape)
     origin, sums = None, torch.zeros(2, samples.shape[1], dtype=torch.float64)
     for part in chunks(len(samples), frame.shape):
@@ -69,4 +69,5 @@ def _moments(samples: Samples, frame: Frame) -> Tensor:
     assert origin is not None
     mean, square = sums / (len(samples) * math.prod(grid.shape))
     deviation = (square - mean**2).clamp(min=0).sqrt()
-    return torch.stack([mean + origin[:, 0], deviation.masked_fill(deviation == 0, 1)])
+    mean = mean + origin[:, 0]
+    return torch.stack([mean, deviation.where(deviation > 0, mean.abs().where(mean != 0, 1))])

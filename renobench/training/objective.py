@@ -12,9 +12,9 @@ from renobench.measures.aliasing import aliasing_error
 from renobench.measures.batch import Batch, run_on
 from renobench.measures.samples import Split
 from renobench.measures.scale import ErrorScale
+from renobench.runs.settings import Cure
 from renobench.support.errors import UserError, one_line
 from renobench.training.losses import Norm
-from renobench.training.settings import Cure
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+from renobench.support.options import DEFAULT, option
 from renobench.support.schema import Count, Fraction
 
 
@@ -21,11 +22,12 @@ class Constant:
         return 1.0
 
 
+@option("scheduler", "cosine")
 @dataclass(frozen=True)
 class Cosine:
     """A linear rise over the first `warmup` of the steps, and half a cosine down to zero."""
 
-    warmup: Fraction = 0.1
+    warmup: Fraction = DEFAULT
 
     def __call__(self, done: float) -> float:
         if done < self.warmup:
@@ -33,12 +35,13 @@ class Cosine:
         return (1 + math.cos(math.pi * (done - self.warmup) / (1 - self.warmup))) / 2
 
 
+@option("scheduler", "step")
 @dataclass(frozen=True)
 class Step:
     """`stages` stretches of equal length, each at `gamma` times the rate of the last."""
 
-    stages: Count = 5
-    gamma: Fraction = 0.5
+    stages: Count = DEFAULT
+    gamma: Fraction = DEFAULT
 
     def __call__(self, done: float) -> float:
         return self.gamma ** int(done * self.stages)

@@ -12,13 +12,11 @@ from helpers import SMALL, SMALL_DATA, json_of, rows_of
 
 import renobench
 from renobench.cli.compose import Composer
-from renobench.cli.plan import Plan
-from renobench.cli.usage import COMMANDS, CONF, GROUPS
-from renobench.training.recipe import Recipe
-
-
-def options(group):
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+from renobench.cli.request import Request
+from renobench.cli.usage import COMMANDS, GROUPS
+from renobench.data import Source
+from renobench.experiment.checking import check_runs
+from renobench.support.conf import option_names as options
 
 
 def test_help_lists_everything_and_imports_nothing_heavy():
@@ -134,20 +132,21 @@ def test_every_option_trains(cli, group):
 
 
 @pytest.mark.parametrize("name", options("experiment"))
-def test_every_job_of_every_experiment_is_valid(name):
-    plan = Plan.of(Composer(), [f"experiment={name}", "seed=0"], multirun=False)
+def test_every_job_of_every_experiment_is_valid(name, cli):
+    plan = Request(Composer(), [f"experiment={name}", "seed=0"], multirun=False)
     jobs = plan.jobs()
     assert plan.is_sweep
     assert len(jobs) >= 3
-    for words in jobs:
-        assert Recipe(plan.composer.settings(words)).check().frame.periodic
+    configs = list(map(plan.composer.config, jobs))
+    check_runs(configs)
+    assert all(config.data.build(Source).layout().frame.periodic for config in configs)
 
 
 def test_words_override_an_experiment_and_pick_its_cases():
     words = ["experiment=bregman_depth", "model=bfno", "model.depth=2", "optimizer.lr=0.1,0.2"]
-    plan = Plan.of(Composer(), words, multirun=False)
-    found = [plan.composer.settings(job) for job in plan.jobs()]
-    assert [(s["model"]["beta"], s["model"]["depth"], s["optimizer"]["lr"]) for s in found] == [
+    plan = Request(Composer(), words, multirun=False)
+    found = [plan.composer.config(job).flat() for job in plan.jobs()]
+    assert [(s["model.beta"], s["model.depth"], s["optimizer.lr"]) for s in found] == [
         (1000, 2, 0.1),
         (1000, 2, 0.2),
     ]
@@ -290,10 +289,31 @@ def test_no_command_replaces_a_file_that_it_did_not_write(cli):
 def test_an_experiment_without_its_header_is_told_so(cli):
     Path("mine/experiment").mkdir(parents=True)
     Path("mine/experiment/bare.yaml").write_text("trainer:\n  epochs: 1\n")
-    assert "@package _global_" in cli("train experiment=bare --config-dir mine", 2)
+    for flags in ("", "--cfg job"):
+        assert "@package _global_" in cli(f"train experiment=bare --config-dir mine {flags}", 2)
 
 
 def test_training_refuses_another_commands_key_in_a_file_too(cli):
     Path("mine/experiment").mkdir(parents=True)
     Path("mine/experiment/stray.yaml").write_text("# @package _global_\nruns: elsewhere\n")
     assert "takes no runs" in cli(f"train {SMALL} experiment=stray --config-dir mine", 2)
+
+
+@pytest.mark.parametrize("start", ["", "---\n", "# Mine.\n\n", "\ufeff", "# " + "x" * 600 + "\r\n"])
+def test_the_package_line_counts_below_whatever_is_not_content(cli, start):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/few.yaml").write_text(
+        f"{start}# @package _global_\ntrainer: {{epochs: 3}}"
+    )
+    shown = yaml.safe_load(cli("train experiment=few --config-dir mine --cfg job"))
+    assert shown["trainer"]["epochs"] == 3
+
+
+@pytest.mark.parametrize("line", ["train --cfg job", "report runs=run", "-sc install=bash"])
+def test_a_command_that_needs_no_torch_does_not_import_it(cli, line):
+    cli(f"train {SMALL} hydra.run.dir=run")
+    script = (
+        f"import sys; from renobench.cli.main import main; assert not main({line.split()});"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from helpers import json_of, rows_of, weights_of
 
+import renobench
+
 CLASSES = """
 from typing import TYPE_CHECKING
 
@@ -44,9 +46,32 @@ class Shaken(Bent):
     def forward(self, x):
         return super().forward(x) + np.random.default_rng().normal()
 
-class Threes(Bent):
+class Scaled(Bent):
     def forward(self, x):
-        return super().forward(x.unflatten(-1, (-1, 3)).flatten(-2))
+        from parts import scaling
+        return super().forward(x) * scaling.factor(x)
+
+class Noted(Bent):
+    count = 0
+
+    def state_dict(self, *arguments, **options):
+        state = super().state_dict(*arguments, **options)
+        state["_metadata"] = {"activation": nn.functional.gelu}
+        return state
+
+    def get_extra_state(self):
+        return {"count": 7}
+
+    def set_extra_state(self, state):
+        self.count = state["count"]
+
+class Pickled(Noted):
+    def get_extra_state(self):
+        return Bent
+
+class Batched(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Conv1d(2, 2, 1), nn.BatchNorm1d(2, track_running_stats=False))
 
 class Named(Bent):
     def forward(self, x):
@@ -77,6 +102,8 @@ def train(cli):
     np.savez("d.npz", x=x, y=x**2)
     Path("own.py").write_text(CLASSES)
     Path("conf/model").mkdir(parents=True)
+    Path("parts").mkdir()
+    Path("parts/scaling.py").write_text("def factor(x):\n    return 1\n")
 
     def run(name, code=0, words=""):
         Path("conf/model/own.yaml").write_text(f"_target_: own.{name}")
@@ -84,7 +111,7 @@ def train(cli):
         return cli(f"{line} {words} --config-dir conf", code)
 
     yield run
-    sys.modules.pop("own", None)
+    edit("own.py", "", "")
 
 
 @pytest.mark.parametrize(
@@ -122,20 +149,62 @@ def test_a_run_is_not_evaluated_with_edited_code(train, cli, name):
     assert rows_of("run/aliasing.csv") == before
 
 
-@pytest.mark.parametrize("name", ["Bent", "Noisy", "Threes"])
-def test_rows_from_before_an_edit_for_other_grids_are_set_aside(train, cli, name):
+def edit(file, old, new):
+    Path(file).write_text(Path(file).read_text().replace(old, new, 1))
+    for name in ("own", "parts", "parts.scaling"):
+        sys.modules.pop(name, None)
+
+
+def test_rows_from_before_an_edit_for_other_grids_are_set_aside(train, cli):
     def resolutions(pattern):
         return [[int(row["resolution"]) for row in rows_of(p)] for p in Path("run").glob(pattern)]
 
-    train(name)
+    train("Scaled")
+    edit("own.py", "class Scaled(Bent):", 'class Scaled( Bent ):  # a note\n\n    """Words."""')
     cli("eval-resolution runs=run eval.resolutions=[13]")
     assert resolutions("aliasing*.csv") == [[12, 13]]
-    kind = getattr(sys.modules["own"], name)
-    before = kind.forward
-    kind.forward = lambda self, x: before(self, x) * x.shape[-1] / 9
-    assert "has changed" in cli("eval-resolution runs=run eval.resolutions=[14]")
+    edit("parts/scaling.py", "return 1", "return x.shape[-1] / 9")
+    assert "do not compare" in cli("eval-resolution runs=run eval.resolutions=[14]")
     assert resolutions("aliasing.csv") == [[14]]
     assert resolutions("aliasing_until_*.csv") == [[12, 13]]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"), [("own.py", "Tanh", "SiLU"), ("parts/scaling.py", "1", "2.0")]
+)
+def test_edited_code_neither_resumes_nor_adds_seeds(train, cli, file, old, new):
+    train("Scaled", words="-m seed=0,1")
+    Path("run/seed-1/metrics.json").unlink()
+    edit(file, old, new)
+    for output in (train("Scaled", 2, "-m seed=2,3"), cli("train resume=run/seed-1", 2)):
+        assert f"{file} has been edited" in output
+    assert sorted(path.name for path in Path("run").glob("seed*")) == ["seed-0", "seed-1"]
+
+
+def test_code_may_be_mended_while_its_run_has_no_checkpoint(train):
+    train("Named", 2)
+    edit("own.py", '{"out": super().forward(x)}', "super().forward(x)")
+    train("Named")
+
+
+def test_notes_in_a_state_dict_are_no_part_of_the_weights(train, cli):
+    train("Noted")
+    assert "_metadata" not in weights_of("run")
+    Path("run/metrics.json").unlink()
+    assert "Continuing" in cli("run resume=run")
+    assert renobench.load_model("run").network.count == 7
+
+
+def test_a_state_that_cannot_be_stored_safely_is_refused_before_training(train):
+    assert "cannot be stored safely (own.Bent)" in train("Pickled", 2)
+    assert not Path("run").exists()
+
+
+def test_batch_statistics_are_the_same_on_every_grid(train, cli):
+    x = np.random.default_rng(0).normal(size=(40, 2, 4001)) * np.arange(1, 41)[:, None, None]
+    np.savez("d.npz", x=x, y=x**2)
+    assert "not equivalent" not in train("Batched", words="eval.resolutions=[4001,40001]")
+    assert float(rows_of("run/aliasing.csv")[1]["eps_l2"]) < 1e-5
 
 
 def test_random_numbers_from_outside_torch_are_no_edit(train, cli):

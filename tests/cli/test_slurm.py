@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from helpers import SMALL, json_of, rows_of, same_weights, wait_for
 
-from renobench.runs.folder import Run
+from renobench.runs.folder import RunFolder
 
 pytestmark = pytest.mark.slurm
 
@@ -73,7 +73,7 @@ def test_an_array_with_a_requeued_a_timed_out_and_a_failed_job(cli, spawn):
     job = f"{LONG} model=own eval.resolutions=[10] --config-dir mine"
     cli(f"run {job} hydra.run.dir=alone")
     sweep = spawn(f"run -m {job} optimizer.lr=0.01,0.02,1e30 {SLURM} hydra.sweep.dir=s")
-    requeued, timed_out = Run("s/lr-0.01"), Run("s/lr-0.02")
+    requeued, timed_out = RunFolder("s/lr-0.01"), RunFolder("s/lr-0.02")
     wait_for(requeued.checkpoint_file.exists)
     shell("scontrol", "requeue", requeued.status()["slurm_job"])
     wait_for(timed_out.checkpoint_file.exists)
@@ -95,7 +95,7 @@ def test_an_array_with_a_requeued_a_timed_out_and_a_failed_job(cli, spawn):
 def test_ctrl_c_leaves_the_jobs_and_a_killed_job_is_noticed(cli, spawn):
     endless = f"{SMALL} trainer.epochs=999999"
     line = f"train {endless} {SLURM} hydra.launcher.cpus_per_task=2 hydra.sweep.dir=s"
-    sweep, run = spawn(line), Run("s/0")
+    sweep, run = spawn(line), RunFolder("s/0")
     wait_for(run.checkpoint_file.exists)
     sweep.send_signal(signal.SIGINT)
     job = run.status()["slurm_job"]
@@ -110,7 +110,7 @@ def test_ctrl_c_leaves_the_jobs_and_a_killed_job_is_noticed(cli, spawn):
     wait_for(lambda: run.status()["state"] == "running")
     os.kill(run.status()["pid"], signal.SIGKILL)
     assert "left the queue without a word" in sweep.communicate(timeout=60)[0]
-    assert json_of(run.status_file)["state"] == "failed"
+    assert json_of(run.status_file.path)["state"] == "failed"
 
 
 def test_evaluations_run_as_an_array_and_a_refusal_is_short(cli, spawn):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import SMALL, json_of, rows_of, same_weights, wait_for
 
-from renobench.runs.folder import Run, find_runs
+from renobench.runs.folder import RunFolder, find_runs
 from renobench.support.limits import cores
 
 
@@ -54,7 +54,7 @@ def test_local_jobs_share_the_cores_survive_a_crash_and_stop_on_ctrl_c(cli, spaw
     line = (
         f"train -m {SMALL} trainer.epochs=300 seed=0,1,2,3 hydra/launcher=local hydra.sweep.dir=s"
     )
-    sweep, runs = spawn(line), [Run(f"s/seed-{seed}") for seed in range(4)]
+    sweep, runs = spawn(line), [RunFolder(f"s/seed-{seed}") for seed in range(4)]
     wait_for(runs[0].checkpoint_file.exists)
     os.kill(runs[0].status()["pid"], signal.SIGKILL)
     wait_for(runs[2].checkpoint_file.exists)
@@ -78,10 +78,10 @@ def test_local_jobs_share_the_cores_survive_a_crash_and_stop_on_ctrl_c(cli, spaw
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_lone_local_job_does_not_outlive_its_sweep(cli, spawn, number):
     sweep = spawn(f"train {SMALL} trainer.epochs=999999 hydra/launcher=local hydra.sweep.dir=s")
-    wait_for(Run("s/0").checkpoint_file.exists)
+    wait_for(RunFolder("s/0").checkpoint_file.exists)
     sweep.send_signal(number)
     sweep.wait(60)
-    wait_for(lambda: Run("s/0").status().get("cause") == "interrupted by SIGTERM", 30)
+    wait_for(lambda: RunFolder("s/0").status().get("cause") == "interrupted by SIGTERM", 30)
     assert "1 run: 1 interrupted" in cli("report runs=s")
 
 
@@ -104,7 +104,7 @@ def test_seeds_are_averaged_only_where_all_were_measured(cli):
     cli("eval-resolution runs=s/seed-1 eval.resolutions=[10]")
     assert "ε is from 2 of 3 seeds" in cli("report runs=s")
     [eps] = [r for r in rows_of("s/report/summary.csv") if r["measure"] == "largest_eps"]
-    at_10 = [Run(f"s/seed-{seed}").rows()[0].eps_varying for seed in (0, 1)]
+    at_10 = [RunFolder(f"s/seed-{seed}").rows()[0].eps_varying for seed in (0, 1)]
     assert float(eps["mean"]) == pytest.approx(sum(at_10) / 2)
 
 
@@ -124,7 +124,28 @@ def test_a_run_makes_its_lost_files_again_and_overwrites_no_others(cli):
         cli("report runs=run")
         cli("train resume=run")
         assert same_weights("run", "whole")
-        assert Run("run").is_trained()
+        assert RunFolder("run").is_trained()
     Path("mine").mkdir()
     Path("mine/metrics.json").write_text("mine")
     assert "such as metrics.json" in cli(f"train {SMALL} hydra.run.dir=mine", 2)
+
+
+def test_a_stored_tolerance_holds_until_another_is_given(cli):
+    line = f"-m {SMALL} eval.resolutions=[10] hydra.sweep.dir=s"
+    cli(f"train {line} tolerance=100")
+    for command in (f"run {line}", "eval-resolution runs=s", "report runs=s", "audit runs=s"):
+        assert "not equivalent" not in cli(command).lower()
+    assert "not equivalent" not in Path("s/report/summary.tex").read_text()
+    assert "not equivalent" in cli("report runs=s tolerance=1e-5")
+
+
+@pytest.mark.parametrize("damage", ["cut", "flip"])
+def test_a_sweep_that_is_sent_again_lists_a_damaged_checkpoint(cli, damage):
+    cli(line := f"train -m {SMALL} seed=0,1 hydra.sweep.dir=s")
+    path = Path("s/seed-1/checkpoint.pt")
+    content = bytearray(path.read_bytes())
+    content[200] ^= 1
+    path.write_bytes(content[:-200] if damage == "cut" else content)
+    assert "1 finished, 1 damaged" in cli(line, 2)
+    path.unlink()
+    assert "2 finished" in cli(line)

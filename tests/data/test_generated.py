@@ -9,11 +9,11 @@ import yaml
 from helpers import SMALL, close
 
 from renobench import resample
-from renobench.cli.usage import CONF
 from renobench.data.bandlimited import Bandlimited
 from renobench.data.random_pairs import RandomPairs
 from renobench.data.source import Source
 from renobench.frames import change_frame
+from renobench.support.conf import CONF
 from renobench.support.errors import UserError
 from renobench.support.options import Option
 

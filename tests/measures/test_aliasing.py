@@ -177,6 +177,19 @@ def on_a_full_gpu(size):
     raise torch.OutOfMemoryError
 
 
+@pytest.mark.parametrize("text", ["CUDA error: out of memory", "cuFFT error: CUFFT_ALLOC_FAILED"])
+def test_every_grid_is_measured_again_in_batches_that_fit(text):
+    def limited(x):
+        if x.numel() > 40:
+            raise RuntimeError(text)
+        return x / x.square().mean().sqrt()  # It mixes its samples, yet is equivalent.
+
+    x = bandlimited((9,), 4, batch=12) * torch.arange(1, 13)[:, None, None]
+    assert verdict(measured(Apply(limited), x, [9, 10, 19])).equivalent
+    with pytest.raises(UserError, match="out of memory"):
+        measured(Apply(limited), x, [10, 41])
+
+
 @pytest.mark.parametrize("allocate", [torch.empty, bytearray, on_a_full_gpu])
 def test_running_out_of_memory_is_no_finding_about_the_model(allocate):
     def greedy(x):

@@ -18,9 +18,10 @@ from renobench.report.comparisons import (
     weight_histograms,
 )
 from renobench.report.evaluations import evaluations
-from renobench.report.record import Metrics, Record, Weights
+from renobench.report.record import Record
 from renobench.report.summary import summarise
 from renobench.report.verdicts import verdict_tables
+from renobench.runs.metrics import Metrics, Weights
 from renobench.runs.rows import Row
 from renobench.support.errors import UserError
 

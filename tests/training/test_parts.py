@@ -7,16 +7,17 @@ import torch
 from helpers import bandlimited, close, periodic
 from torch import nn
 
+from renobench.cli.compose import Composer
 from renobench.frames import Frame
 from renobench.kernels import chunks
 from renobench.measures.batch import Batch
 from renobench.measures.samples import Split
 from renobench.models import FNO
+from renobench.runs.settings import Cure
+from renobench.training.building import build_optimizer
 from renobench.training.losses import H1, Lp
 from renobench.training.objective import Objective
-from renobench.training.optimizers import Adam
 from renobench.training.schedules import Cosine, Step
-from renobench.training.settings import Cure
 
 
 def losses(norm, output, target, frame):
@@ -46,22 +47,6 @@ def test_the_h1_loss_has_its_closed_form(kind, function, squared_norm):
     assert float(losses(H1(), 1 + error, torch.ones_like(error), frame)) ** 2 == pytest.approx(
         squared_norm
     )
-
-
-@pytest.mark.parametrize("reference", [torch.optim.Adam, torch.optim.AdamW])
-@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
-def test_adam_equals_torch(reference, dtype):
-    ours, theirs = (nn.Parameter(torch.arange(5).to(dtype)) for _ in range(2))
-    unused, decoupled = nn.Parameter(torch.ones(1, dtype=dtype)), reference is torch.optim.AdamW
-    optimizers = (
-        Adam([unused, ours], 0.1, weight_decay=0.3, decoupled=decoupled),
-        reference([theirs], 0.1, weight_decay=0.3),
-    )
-    for _ in range(5):
-        ours.grad = theirs.grad = torch.randn(5, dtype=dtype)
-        for optimizer in optimizers:
-            optimizer.step()
-    close(ours, theirs)
 
 
 def test_schedules():
@@ -120,10 +105,13 @@ def test_the_grids_that_the_cures_draw(cure, expected):
 
 
 @pytest.mark.parametrize("view", [lambda w: w[..., 0], lambda w: w[:, :2], lambda w: w.mT])
-def test_adam_moves_a_parameter_that_is_a_view_as_torch_does(view):
-    start = torch.randn(3, 4, 2)
-    ours, theirs = nn.Parameter(view(start.clone())), nn.Parameter(view(start).contiguous())
-    for weight, kind in ((ours, Adam), (theirs, torch.optim.Adam)):
+def test_adam_moves_a_parameter_that_is_a_view_as_it_moves_a_dense_one(view):
+    start, recipe = torch.randn(3, 4, 2), Composer().config(["optimizer.lr=0.1"])
+    viewed, dense = nn.Parameter(view(start.clone())), nn.Parameter(view(start).contiguous())
+    for weight, optimizer in (
+        (viewed, build_optimizer(recipe, [viewed])),
+        (dense, torch.optim.Adam([dense], 0.1)),
+    ):
         weight.pow(3).sum().backward()
-        kind([weight], 0.1).step()
-    torch.testing.assert_close(ours, theirs)
+        optimizer.step()
+    torch.testing.assert_close(viewed, dense)

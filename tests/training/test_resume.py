@@ -10,7 +10,7 @@ import yaml
 from helpers import SMALL, json_of, rows_of, same_weights, wait_for, weights_of
 
 import renobench
-from renobench.runs.folder import Run
+from renobench.runs.folder import RunFolder
 from renobench.training import loop
 
 LONG = f"{SMALL} trainer.epochs=250 cure=penalty trainer.checkpoint_seconds=0"
@@ -69,12 +69,12 @@ def test_a_status_that_vanishes_while_it_is_read_is_pending(cli, monkeypatch):
     cli(f"train {SMALL} hydra.run.dir=run")
     read = Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda path: path.unlink() or read(path))
-    assert Run("run").status() == {"state": "pending"}
+    assert RunFolder("run").status() == {"state": "pending"}
 
 
 def test_killed_at_random_moments_it_ends_with_the_same_bits(cli, spawn):
     cli(f"train {LONG} hydra.run.dir=whole")
-    run, moments = Run("killed"), random.Random(0)
+    run, moments = RunFolder("killed"), random.Random(0)
     for number in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGKILL):
         process = spawn(f"train {LONG} hydra.run.dir=killed")
         wait_for(lambda process=process: run.status().get("pid") == process.pid)
@@ -120,8 +120,10 @@ def test_other_settings_are_refused_by_name(cli):
 
 
 def test_a_silent_job_on_another_host_does_not_run_for_ever(tmp_path):
-    run = Run(tmp_path)
-    run.status_file.write_text('{"format_version": 1, "state": "running", "host": "elsewhere"}')
+    run = RunFolder(tmp_path)
+    run.status_file.path.write_text(
+        '{"format_version": 1, "state": "running", "host": "elsewhere"}'
+    )
     assert run.status()["state"] == "running"
-    os.utime(run.status_file, (0, time.time() - 600))
+    os.utime(run.status_file.path, (0, time.time() - 600))
     assert run.status()["state"] == "failed"

@@ -1,11 +1,25 @@
-# One Slurm job array, on CPUs.
-defaults: [submitit_slurm, _self_]
+# One Slurm job array, on CPUs. The keys are those of submitit.
+_target_: renobench.experiment.launchers.slurm.Slurm
 
+name: renobench
 partition: null
 account: null
+qos: null
+constraint: null
+exclude: null
+comment: null
+
 timeout_min: 60
+nodes: 1
+tasks_per_node: 1
 cpus_per_task: 4
 mem_gb: 8
+mem_per_cpu: null
+gpus_per_node: null
+gpus_per_task: null
+cpus_per_gpu: null
+mem_per_gpu: null
+gres: null
 array_parallelism: 64
 
 # At the time limit a job saves itself and is requeued, up to this many times.

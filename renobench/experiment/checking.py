@@ -1,0 +1,35 @@
+"""Refusing bad settings before anything is launched."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import nn
+
+from renobench.data.source import Source
+from renobench.experiment.datasets import tested_source
+from renobench.experiment.evaluate import frames_of
+from renobench.runs.settings import RunSettings
+from renobench.support.errors import UserError
+from renobench.training.building import check_recipe
+from renobench.training.seeding import own_randomness
+
+
+def check_runs(wanted: Sequence[RunSettings], network: nn.Module | None = None) -> None:
+    """Refuse runs that are wrong, cannot fit, or would not compare with one another."""
+    test_counts: dict[str, int | None] = {}
+    for settings in {repr(replace(each, seed=0)): each for each in wanted}.values():
+        source = settings.data.build(Source)
+        source.check(settings.paths.data)
+        layout = source.layout()
+        with own_randomness():
+            check_recipe(settings, layout, network)
+        count, rest = source.test_count(), repr(settings.data.changed(n_train=None))
+        if (other := test_counts.setdefault(rest, count)) != count:
+            raise UserError(
+                f"These values of data.n_train leave {other} and {count} samples for tests, so "
+                "their errors would not compare. Add a data.n_test that all of them leave."
+            )
+        if settings.command == "run":
+            frames_of(settings.eval, layout.frame)
+            if tested := tested_source(settings.data, settings.eval):
+                tested.layout()

@@ -1,0 +1,133 @@
+"""Training and evaluating from Python, through the same steps as the commands."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from torch import Tensor, nn
+
+from renobench.data import from_tensors
+from renobench.data.source import Source
+from renobench.experiment.checking import check_runs
+from renobench.experiment.evaluate import evaluate
+from renobench.experiment.execute import execute_run
+from renobench.experiment.keywords import Model, settings_from
+from renobench.experiment.loading import load_model
+from renobench.experiment.placement import prepare_runs, single_run
+from renobench.runs.folder import RunFolder
+from renobench.runs.rows import HISTORY_COLUMNS, ROW_COLUMNS
+from renobench.runs.settings import JobSettings, with_absolute_paths
+from renobench.support.devices import choose_device
+from renobench.support.errors import UserError
+from renobench.support.sections import parse, to_section, to_value
+from renobench.support.storage import FORMAT_VERSION
+from renobench.support.terminal import say, shown_path
+from renobench.training.building import copied
+from renobench.training.seeding import own_randomness
+
+
+def train(
+    model: Model,
+    data: Source | tuple[Tensor, Tensor],
+    *,
+    folder: Path | str | None = None,
+    **keywords: object,
+) -> Run:
+    """Train a model, and store the run as `renobench train` does.
+
+    Args:
+        model: A module from (batch, channel, *grid) to the same layout, which is copied and left
+            as it was. Or a class, or the name of one of our models, to be sized for the data.
+        data: A data set from `renobench.data`, or periodic (inputs, targets).
+        folder: Where the run is stored: by default, a new folder in outputs/. A run there with
+            the same settings is continued, and one with others is refused.
+        keywords: The config's keys, such as `epochs`, `batch_size`, `lr`, `seed` and `device`.
+            `optimizer`, `scheduler`, `loss` and `cure` take an option's name, a class, or a dict
+            of keys with either as its `name`.
+
+    Returns:
+        The finished run.
+    """
+    if isinstance(data, tuple | list) and len(data) == 2:
+        data = from_tensors(*data, frame="periodic")
+    if not isinstance(data, Source):
+        raise UserError(
+            f"data must be (inputs, targets) or come from renobench.data, such as "
+            f"renobench.data.Burgers(), not a {type(data).__name__}."
+        )
+    settings, network = settings_from(model, data, keywords)
+    choose_device(settings.device)
+    check_runs([settings], network)
+    run = single_run(settings, None if folder is None else Path(folder).expanduser().resolve())
+    say(f"Run: {shown_path(run.folder)}")
+    if due := prepare_runs([run], [settings], run.folder):
+        with own_randomness():
+            execute_run(due[0], copied(network))
+    else:
+        say("It has finished already.")
+    return Run(run.folder, network if settings.model.classes else None)
+
+
+class Run:
+    """A trained run, whether from `train` or from a command.
+
+    Args:
+        folder: Where it is stored.
+        model: Only for a run that was trained on a module of your own: one like it.
+    """
+
+    def __init__(self, folder: Path | str, model: nn.Module | None = None) -> None:
+        self._stored, self._network = RunFolder(folder), model
+        self.folder = self._stored.folder
+        if not self._stored.is_trained():
+            raise UserError(f"{folder} holds no run that has finished training. Name one.")
+
+    @cached_property
+    def model(self) -> nn.Module:
+        """From raw input to raw output, both (batch, channel, *grid), on the CPU in eval mode."""
+        return load_model(self.folder, self._network)
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The content of metrics.json."""
+        return to_section(self._stored.metrics())
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """history.csv: a row for each epoch."""
+        return pd.DataFrame(self._stored.history(), columns=HISTORY_COLUMNS)
+
+    def evaluate(
+        self,
+        resolutions: Sequence[int] | int | None = None,
+        *,
+        frame: str | Sequence[str] | None = None,
+        test_path: Path | str | None = None,
+        test_target_path: Path | str | None = None,
+        tolerance: float | None = None,
+        device: str | None = None,
+    ) -> pd.DataFrame:
+        """Measure ε and the test error across resolutions, as `renobench eval-resolution` does.
+
+        The arguments are that command's `eval` keys, `tolerance` and `device`.
+
+        Returns:
+            A row for each resolution, with the columns of aliasing.csv. They also join that file.
+        """
+        own = self._stored.settings
+        evaluation = {"resolutions": resolutions, "frame": frame}
+        files = {"test_path": test_path, "test_target_path": test_target_path}
+        given = {"eval": evaluation | files, "tolerance": tolerance, "device": device or own.device}
+        settings = parse(JobSettings, with_absolute_paths(to_value(given | {"paths": own.paths})))
+        with own_randomness():
+            rows = evaluate(
+                self._stored, settings, choose_device(settings.device), network=self._network
+            )
+        table = pd.DataFrame(map(vars, rows), columns=ROW_COLUMNS)
+        unmeasured = dict.fromkeys(table.columns[table.isna().all()], float)
+        return table.astype(unmeasured).assign(format_version=FORMAT_VERSION)
+
+    def __repr__(self) -> str:
+        return f"Run({str(shown_path(self.folder))!r})"
