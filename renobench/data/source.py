@@ -38,6 +38,7 @@ class Dataset:
     test: Split | None  # On the training frame. None where the task has no test set.
     truths: tuple[Split, ...] = ()  # Test pairs on their own frames, the coarsest first.
     exact: bool = False  # Whether the training frame holds the true functions whole.
+    val: Split | None = None  # On the training frame. All choices are made on it.
 
     @property
     def held_out(self) -> Split:

@@ -11,8 +11,9 @@ from renobench.frames import Frame, change_frame
 from renobench.frames.spectrum import shell_spectrum
 from renobench.report.pictures import draw_samples
 from renobench.runs.folder import RunFolder
-from renobench.runs.settings import Evaluation, RunSettings
+from renobench.runs.settings import DATA_FILE_KEYS, Evaluation, RunSettings, is_gone
 from renobench.support.devices import choose_device
+from renobench.support.errors import UserError
 from renobench.support.options import Option
 from renobench.support.storage import make_folder
 from renobench.support.terminal import say, shown_path
@@ -25,6 +26,11 @@ def open_data(data: Option, cache: Path, device: torch.device) -> Dataset:
 
 def reopen_data(data: Option, identity: str, caches: list[Path], device: torch.device) -> Dataset:
     """The data on which a run was trained, from the first of the `caches` that has it."""
+    for key in DATA_FILE_KEYS:
+        if is_gone(path := data.arguments.get(key.removeprefix("data."))):
+            raise UserError(
+                f"The run's data {path} is gone. Restore it, or name its new place with {key}=NEW."
+            )
     cache = next((cache for cache in caches if (cache / f"{identity}.h5").exists()), caches[-1])
     return data.build(Source).reopen(cache, identity, device)
 

@@ -19,6 +19,13 @@ class Measures:
     out_of_band: float | None = None
     test_error: float | None = None
     test_error_varying: float | None = None  # relative to the part of the target that varies
+    # On frames finer than the training frame: the test error's two parts, and a baseline.
+    in_band_error: float | None = None
+    in_band_error_varying: float | None = None
+    beyond_band_error: float | None = None
+    beyond_band_error_varying: float | None = None
+    interpolation_error: float | None = None  # of the prediction on the training frame
+    interpolation_error_varying: float | None = None
     shift_error: float | None = None
     shift_error_varying: float | None = None  # likewise
     target_aliasing: float | None = None

@@ -31,10 +31,17 @@ class Metrics:
     train_error: float | None = None
     train_error_varying: float | None = None  # relative to the target's variation
     train_error_by_channel: Sequence[float] | None = None
+    val_error: float | None = None
+    val_error_varying: float | None = None
     test_error: float | None = None
+    test_error_se: float | None = None  # its standard error over the samples
+    test_error_varying_se: float | None = None
+    test_samples: int | None = None
+    constant_error: float | None = None  # the test error of each channel's training mean
     test_error_varying: float | None = None
     test_error_by_channel: Sequence[float] | None = None
     target_aliasing: float | None = None
+    best_epoch: int | None = None  # whose weights early stopping has kept
     parameters: int | None = None
     train_seconds: float | None = None
     max_wavenumber: list[int] | None = None

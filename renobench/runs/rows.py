@@ -26,10 +26,12 @@ class Row(Measures):
 
 
 class Epoch(TypedDict):
-    """A line of history.csv. The test errors need a test set."""
+    """A line of history.csv. Only the last has the test errors."""
 
     epoch: int
     train_loss: float
+    val_error: NotRequired[float]
+    val_error_varying: NotRequired[float]
     test_error: NotRequired[float]
     test_error_varying: NotRequired[float]
     lr: NotRequired[float]
@@ -37,7 +39,7 @@ class Epoch(TypedDict):
 
 HISTORY_COLUMNS = list(Epoch.__annotations__)
 ROW_COLUMNS = list(dict.fromkeys(["run", "model", *(field.name for field in fields(Row))]))
-_SINCE_FORMAT_2 = ("test_error_varying", "shift_error_varying", "code")
+_REQUIRED = ("run", "model", "eps_l2", "eps_varying", "round_off", "test_error", "reason")
 _ROWS, _EPOCHS = TypeAdapter(list[Row]), TypeAdapter(list[Epoch])
 
 
@@ -51,15 +53,16 @@ def write_rows(path: Path, rows: Sequence[Row]) -> None:
 
 
 def read_rows(path: Path) -> list[Row]:
-    required = [name for name in ROW_COLUMNS if name not in _SINCE_FORMAT_2]
-    return _read(path, _ROWS, required, "Restore it, or delete it and run eval-resolution again.")
+    return _read(path, _ROWS, _REQUIRED, "Restore it, or delete it and run eval-resolution again.")
 
 
 def read_history(path: Path) -> list[Epoch]:
     return _read(path, _EPOCHS, ["epoch", "train_loss"], "Restore it.")
 
 
-def _read[T](path: Path, rows: TypeAdapter[list[T]], required: list[str], remedy: str) -> list[T]:
+def _read[T](
+    path: Path, rows: TypeAdapter[list[T]], required: Sequence[str], remedy: str
+) -> list[T]:
     try:
         return rows.validate_python(read_csv(path, required))
     except ValidationError as error:

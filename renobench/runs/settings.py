@@ -89,11 +89,11 @@ class Recipe:
         That they hold the same values is checked when they are opened.
         """
         own = self.flat()
-        moved = {k: paths[k] for k in DATA_FILE_KEYS if paths.get(k) and _is_gone(own.get(k))}
+        moved = {k: paths[k] for k in DATA_FILE_KEYS if paths.get(k) and is_gone(own.get(k))}
         return changed(self, moved) if moved else self
 
 
-def _is_gone(paths: Value) -> bool:
+def is_gone(paths: Value) -> bool:
     listed = paths if isinstance(paths, list) else [paths]
     return any(isinstance(path, str) and not Path(path).exists() for path in listed)
 

@@ -324,10 +324,12 @@ def test_a_run_on_linked_files_survives_a_move_of_its_project(cli):
     files = "data.path=old/sets/x.npy data.target_path=old/sets/y.npy"
     cli(f"train data=file {files} data.frame=periodic {QUICK} hydra.run.dir=old/outputs/run")
     Path("old").rename("new")
-    cli("eval-resolution runs=new eval.resolutions=[8] hydra.run.dir=e")
+    assert "data.path=" in cli("eval-resolution runs=new eval.resolutions=[8]", 2)
+    moved = files.replace("old/", "new/")
+    cli(f"eval-resolution runs=new {moved} eval.resolutions=[8] hydra.run.dir=e")
     error = json_of("new/outputs/run/metrics.json")["test_error"]
     assert float(rows_of("e/aliasing.csv")[0]["test_error"]) == pytest.approx(error)
-    further = "eval-resolution runs=new eval.resolutions=[8] eval.test_path=u.npy"
+    further = f"eval-resolution runs=new {moved} eval.resolutions=[8] eval.test_path=u.npy"
     assert "eval.test_target_path" in cli(further, 2)
     cli(f"{further} eval.test_target_path=v.npy")
 
