@@ -12,12 +12,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 
+from renobench.support.devices import tune_process
+
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-T = TypeVar("T")
 Work = Callable[[], object]
 
 
@@ -56,22 +56,29 @@ def _resident(field: str) -> int:
     return 1024 * int(found[1])
 
 
-def peak_of(work: Work) -> tuple[float, int]:
-    """The time of `work`, and the host and GPU memory that it adds to the process. Linux only."""
+def peak_of(work: Work, tuned: bool = True) -> tuple[float, int]:
+    """The time of `work`, and the host and GPU memory that it adds to the process. Linux only.
+
+    If `tuned`, the process is set up as a command's is, for this work and all that follows.
+    """
     gc.collect()
     if DEVICE.type == "cuda":
         torch.cuda.reset_peak_memory_stats()
     ctypes.CDLL(None).malloc_trim(0)
+    if tuned:
+        tune_process()  # Each time, as trimming also ends the stretch of huge pages.
     Path("/proc/self/clear_refs").write_text("5")
     before = _resident("VmRSS") + torch.cuda.memory_allocated()
     return seconds_of(work), _resident("VmHWM") + torch.cuda.max_memory_allocated() - before
 
 
-def costs(*works: Work, budget: float = 1.5, least: int = 5) -> list[Cost]:
+def costs(*works: Work, budget: float = 1.5, least: int = 5, tuned: bool = True) -> list[Cost]:
     """Run the works in turn, `least` times or for `budget` seconds, after a warm-up."""
+    if tuned:
+        tune_process()
     for work in works if least > 1 else ():
         work()
-    peaks = [peak_of(work)[1] for work in works]
+    peaks = [peak_of(work, tuned)[1] for work in works]
     rounds: list[list[float]] = []
     while len(rounds) < least or sum(map(sum, rounds)) < budget:
         rounds.append([seconds_of(work) for work in works])

@@ -36,6 +36,8 @@ TUNED = [
     ((32, 32, 32), 2, 6),
     ((33, 33), 128, 8),
     ((256, 256), 2, 16),
+    ((512, 512), 1, 12),
+    ((64, 64, 64), 1, 8),
 ]
 HELD_OUT = [
     ((1021,), 64, 32),
@@ -46,8 +48,6 @@ HELD_OUT = [
     ((31, 31, 31), 4, 4),
     ((40, 40, 40), 2, 9),
 ]
-# Tuned too, and last: from these on, glibc keeps blocks of any size, for both sides.
-LARGEST = [((512, 512), 1, 12), ((64, 64, 64), 1, 8)]
 
 
 def our_step(model: nn.Module, x: Tensor) -> Work:
@@ -64,8 +64,9 @@ def our_step(model: nn.Module, x: Tensor) -> Work:
     return step
 
 
-def peer_step(model: nn.Module, x: Tensor) -> Work:
-    optimizer = torch.optim.Adam(model.to(DEVICE).parameters(), 1e-4)
+def plain_step(model: nn.Module, x: Tensor, fused: bool = False) -> Work:
+    """A step of a plain loop. The peer's weights are complex, which fused Adam refuses."""
+    optimizer = torch.optim.Adam(model.to(DEVICE).parameters(), 1e-4, fused=fused)
 
     def step() -> None:
         relative_error(model(x), x).backward()
@@ -87,9 +88,8 @@ def forward_operations(shape: tuple[int, ...], batch: int, m: int) -> float | No
         return None
     transform = sum((2 * m + 1) ** (i + 1) * math.prod(shape[i:]) for i in range(dim))
     mixing = WIDTH * (points + 4 * mode_count([m] * dim))
-    # The first layer takes two channels: the input's, and a constant.
-    layers = sum(c * (transform + mixing) + WIDTH * transform for c in [2] + [WIDTH] * (DEPTH - 1))
-    return 2 * batch * (layers + points * 2 * WIDTH * (WIDTH + 1))
+    layers = DEPTH * WIDTH * (2 * transform + mixing)
+    return 2 * batch * (layers + points * WIDTH * (2 * WIDTH + 3))
 
 
 def fno(_: Path) -> Iterator[Line]:
@@ -101,54 +101,58 @@ def fno(_: Path) -> Iterator[Line]:
     rate = 2 * 2048**3 / fastest
     yield Line("matrix-product rate", note=f"{rate / 1e9:.0f} GFLOP/s")
     ratios: dict[str, list[float]] = {"step": [], "inference": []}
-    for shape, batch, m in TUNED + HELD_OUT + LARGEST:
+    for shape, batch, m in TUNED + HELD_OUT:
         x = torch.randn(batch, 1, *shape, device=DEVICE)
         ours = models.FNO(len(shape), 1, 1, WIDTH, DEPTH, m)
         theirs, operations = twin(len(shape), WIDTH, DEPTH, m), forward_operations(shape, batch, m)
         for kind, passes, works in (
-            ("step", 3, (our_step(ours, x), peer_step(theirs, x))),
+            ("step", 3, (our_step(ours, x), plain_step(theirs, x))),
             ("inference", 1, (inference(ours, x), inference(theirs, x))),
         ):
             cost, peer = costs(*works, budget=6 if not ratios[kind] else 1.5)
             notes = (
                 [f"{passes * operations / cost.seconds / rate:.0%} of rate"] if operations else []
             )
-            notes += ["held out"] * ((shape, batch, m) in HELD_OUT)
+            if (shape, batch, m) in HELD_OUT:
+                notes.append("held out")
             name = f"FNO {kind} {grid_name(shape)}, batch {batch}, k≤{m}"
             yield (line := Line(name, cost, peer, ", ".join(notes)))
             ratios[kind].append(line.ratio)
     for kind, values in ratios.items():
-        whole, held = (
-            statistics.geometric_mean(part) for part in (values, values[len(TUNED) : -len(LARGEST)])
-        )
+        whole, held = (statistics.geometric_mean(part) for part in (values, values[len(TUNED) :]))
         note = f"{whole:.1f}× (held out {held:.1f}×), least {min(values):.1f}×"
         yield Line(f"FNO {kind}, geometric mean", note=note)
 
 
 def alone(_: Path) -> Iterator[Line]:
-    """A user's own loop, each side in a process of its own, where it pays for its page faults."""
-    rounds = [[in_new_process(_step_alone, ours) for ours in (True, False)] for _ in range(3)]
-    medians = (sorted(side, key=lambda cost: cost.seconds)[1] for side in zip(*rounds, strict=True))
-    yield Line("FNO step 61², batch 16, k≤8, in a user's loop", *medians, "separate processes")
+    """A user's own loop, each side in a process of its own, without and with `tune_process`."""
+    for tuned, note in (False, "as Python starts"), (True, "after tune_process()"):
+        rounds = [
+            [in_new_process(_step_alone, ours, tuned) for ours in (True, False)] for _ in range(3)
+        ]
+        sides = (sorted(side, key=lambda cost: cost.seconds) for side in zip(*rounds, strict=True))
+        yield Line("FNO step 61², batch 16, k≤8, in a user's loop", *(s[1] for s in sides), note)
 
 
-def _step_alone(ours: bool) -> Cost:
+def _step_alone(ours: bool, tuned: bool) -> Cost:
     model = models.FNO(2, 1, 1, WIDTH, DEPTH, 8) if ours else twin(2, WIDTH, DEPTH, 8)
-    return costs(peer_step(model, torch.randn(16, 1, 61, 61, device=DEVICE)), budget=3)[0]
+    step = plain_step(model, torch.randn(16, 1, 61, 61, device=DEVICE), fused=ours)
+    return costs(step, budget=3, tuned=tuned)[0]
 
 
 def others(_: Path) -> Iterator[Line]:
     x = torch.randn(16, 1, 61, 61, device=DEVICE)
     for name in models.__all__:
         if name not in ("FNO", "SpectralConv"):
-            model = getattr(models, name)()
-            plain = models.BFNO() if name == "AliasFreeBFNO" else models.FNO()
+            sizes = {"width": WIDTH, "max_wavenumber": 8}
+            model = getattr(models, name)(**sizes if "FNO" in name else {})
+            baseline = (models.BFNO if name == "AliasFreeBFNO" else models.FNO)(**sizes)
             # Two at a time, because the work that follows the peer finds colder caches.
-            step, base = costs(work := our_step(model, x), our_step(plain, x), budget=6)
-            note = f"{step.seconds / base.seconds:.2f} {type(plain).__name__} steps"
+            step, base = costs(work := our_step(model, x), our_step(baseline, x), budget=6)
+            note = f"{step.seconds / base.seconds:.2f} {type(baseline).__name__} steps"
             peer = None
             if "FNO" in name:
-                step, peer = costs(work, peer_step(twin(2, WIDTH, DEPTH, 8), x), budget=3)
+                step, peer = costs(work, plain_step(twin(2, WIDTH, DEPTH, 8), x), budget=3)
             yield Line(f"{name} step 61², batch 16", step, peer, note)
             yield Line(f"{name} inference 61², batch 16", *costs(inference(model, x), budget=0.3))
 
@@ -156,6 +160,7 @@ def others(_: Path) -> Iterator[Line]:
 def scaling(_: Path) -> Iterator[Line]:
     for shapes in (((6554,), (65536,)), ((162, 162), (512, 512)), ((30,) * 3, (64, 65, 65))):
         inputs = (torch.randn(2, 1, *shape, device=DEVICE) for shape in shapes)
-        small, large = costs(*(our_step(models.FNO(x.ndim - 2), x) for x in inputs), least=3)
+        steps = (our_step(models.FNO(x.ndim - 2, 1, 1, WIDTH, DEPTH, 8), x) for x in inputs)
+        small, large = costs(*steps, least=3)
         note = f"{large.seconds / small.seconds:.1f}× the time"
         yield Line(f"FNO step, 10× the points of {grid_name(shapes[0])}", large, note=note)

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import commands, data, evaluation, models, transforms
+from benchmarks import commands, data, evaluation, kernels, models, transforms
 from benchmarks.harness import DEVICE, Cost, Line, in_new_process
 
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(models.fno, models.alone, models.others, models.scaling, transforms.resampling),
+        *(models.fno, models.alone, models.others, models.scaling),
+        *(kernels.fast_paths, transforms.resampling),
         *(evaluation.sweep, evaluation.audits, evaluation.report),
         *(commands.commands, commands.memory, commands.training, commands.darcy),
         *(data.generators, data.readers, data.solvers),

@@ -53,10 +53,12 @@ class Axis(ABC):
         """Where in [0, 1] the values lie."""
 
     @abstractmethod
-    def synthesis(self, values: Tensor) -> Tensor: ...
+    def synthesis(self, values: Tensor) -> Tensor:
+        """T: from values (…, size) to coefficients (…, modes)."""
 
     @abstractmethod
-    def pseudo_inverse(self, coefficients: Tensor) -> Tensor: ...
+    def pseudo_inverse(self, coefficients: Tensor) -> Tensor:
+        """T†: from coefficients (…, modes) to values (…, size)."""
 
 
 @dataclass(frozen=True)

@@ -109,12 +109,12 @@ class Frame:
         return f"{'×'.join(map(str, self.shape))} {self.name}"
 
     def synthesis(self, values: Tensor) -> Function:
-        """T: the function that `values` stand for."""
+        """T: the function that `values` (batch, channel, *shape) stand for."""
         self.check(values)
         return Function(self.spaces, _separable(values, [axis.synthesis for axis in self.axes]))
 
     def pseudo_inverse(self, function: Function) -> Tensor:
-        """T†: the values of the function's orthogonal projection on this frame's span."""
+        """T†: the values (batch, channel, *shape) of the function's projection on the span."""
         maps = (
             partial(coefficients_to_values, space=space, axis=axis)
             for space, axis in zip(function.spaces, self.axes, strict=True)
@@ -122,7 +122,7 @@ class Frame:
         return _separable(function.coefficients, maps)
 
     def analysis(self, function: Function) -> Tensor:
-        """T*: the inner products of the function with the frame's elements."""
+        """T*: the function's inner products (batch, channel, *shape) with the elements."""
         coefficients = self.spectral().pseudo_inverse(function)
         values = coefficients.new_zeros(*coefficients.shape[: -self.dim], *self.shape)
         return _adjoint(lambda c: self.synthesis(c).coefficients, values, coefficients)
@@ -135,13 +135,15 @@ class Frame:
         )
 
     def aliasing_error(self, function: Function) -> Tensor:
-        """‖f − T T† f‖ for each sample (Def. 2.2)."""
-        held = self.synthesis(self.pseudo_inverse(function))
-        if held.spaces != function.spaces:  # No finite basis holds the difference.
-            return (function.norm() ** 2 - held.norm() ** 2).clamp(min=0).sqrt()
-        both = map(max, function.coefficients.shape[2:], held.coefficients.shape[2:], strict=True)
+        """‖f − T T† f‖ for each sample, as (batch,) (Def. 2.2)."""
+        projection = self.synthesis(self.pseudo_inverse(function))
+        if projection.spaces != function.spaces:  # No finite basis holds the difference.
+            return (function.norm() ** 2 - projection.norm() ** 2).clamp(min=0).sqrt()
+        both = map(
+            max, function.coefficients.shape[2:], projection.coefficients.shape[2:], strict=True
+        )
         common = Frame(tuple(map(Coefficients, both, self.spaces, strict=True)))
-        difference = common.pseudo_inverse(function) - common.pseudo_inverse(held)
+        difference = common.pseudo_inverse(function) - common.pseudo_inverse(projection)
         return Function(self.spaces, difference).norm()
 
     def spans(self, other: Frame) -> bool:
@@ -153,6 +155,7 @@ class Frame:
         )
 
     def check(self, values: Tensor) -> None:
+        """Refuse `values` whose last axes do not have this frame's shape."""
         if tuple(values.shape[-self.dim :]) != self.shape:
             raise UserError(f"A tensor of shape {tuple(values.shape)} is not on the frame {self}.")
 
@@ -214,6 +217,6 @@ def _squared_norm(linear: AxisMap, size: int) -> float:
 def _holds(axis: Axis, other: Axis) -> bool:
     """Whether `axis` holds a random function of `other`, which it does only if it holds all."""
     function = other.synthesis(torch.from_numpy(np.random.default_rng(0).normal(size=other.size)))
-    held = axis.synthesis(coefficients_to_values(function, other.space, axis))
-    lost = function - project(held, axis.space, other.space, other.modes)
+    projection = axis.synthesis(coefficients_to_values(function, other.space, axis))
+    lost = function - project(projection, axis.space, other.space, other.modes)
     return bool(lost.norm() <= 1e-10 * function.norm())

@@ -7,19 +7,15 @@ from torch import nn
 
 # Hidden tensors of about this many grid points stay in a CPU's cache.
 _CPU_POINTS, _GPU_POINTS = 2**15, 2**20
-_FINEST_SCALE = 32  # On the finest grid of an evaluation, a batch has so many times as many.
+_FINEST_SCALE = 32  # On the finest grid of an evaluation, a batch may be so many chunks.
 
 # Modules that treat each sample by itself: our models' parts, our wrappers, and a few of torch's.
 _MODELS = "renobench.models."
 _OUR_PACKAGES = (_MODELS, "renobench.measures.", "renobench.training.")
 _TORCH_MODULES = (nn.Sequential, nn.Identity, nn.Linear, nn.GroupNorm)
-# A piece is this many chunks. With such a module in the model, it is as many as the table says.
-_PIECE_SCALE = 2
-_PIECE_SCALES = {
-    "Dealiased": 1,  # It works on a finer grid.
-    "SNO": 64,  # These two have no wide hidden tensors on the grid.
-    "DeepONet": 64,
-}
+# A piece is this many chunks, or many more for the models without wide hidden tensors on the grid.
+_PIECE_SCALE, _GRIDLESS_PIECE_SCALE = 2, 64
+_GRIDLESS_MODELS = {"SNO", "DeepONet"}
 
 
 def chunk_size(shape: Sequence[int], device_type: str = "cpu", scale: int = 1) -> int:
@@ -50,14 +46,14 @@ def batch_size(shape: Sequence[int], others: Iterable[Sequence[int]], device_typ
 def pieces(model: nn.Module, count: int, shape: Sequence[int], device_type: str) -> list[slice]:
     """The parts in which `model` is given a batch of `count` samples on a grid of `shape`.
 
-    Our models treat each sample by itself, and are faster on parts that stay in the cache. Any
-    other may mix its samples, as BatchNorm does, and so gets the batch whole.
+    Our models treat each sample by itself, so parts keep their memory from growing with the batch.
+    Any other may mix its samples, as BatchNorm does, and so gets the batch whole.
     """
     modules = list(model.modules())
     if not (any(map(_is_from_models, modules)) and all(map(_is_samplewise, modules))):
         return [slice(None)]
-    names = {type(module).__name__ for module in modules}
-    scale = min((_PIECE_SCALES[n] for n in names & _PIECE_SCALES.keys()), default=_PIECE_SCALE)
+    is_gridless = any(type(module).__name__ in _GRIDLESS_MODELS for module in modules)
+    scale = _GRIDLESS_PIECE_SCALE if is_gridless else _PIECE_SCALE
     return list(chunks(count, shape, device_type, scale))
 
 

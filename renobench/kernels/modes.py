@@ -28,6 +28,7 @@ def mode_ranges(wavenumbers: Sequence[int]) -> list[range]:
 
 
 def mode_count(wavenumbers: Sequence[int]) -> int:
+    """The number of modes, given the largest wavenumber of each axis."""
     return math.prod(map(len, mode_ranges(wavenumbers)))
 
 

@@ -13,7 +13,7 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() == "x8
 _MIN_ONEDNN_MULTIPLIES, _MIN_CONVOLVED_MULTIPLIES = 2**22, 2**24
 _VECTOR = 16  # A thinner matrix costs as much as one of this width.
 _THIN = 4  # So few columns are quick to transpose.
-_IMAGE_WIDTH = 64
+_IMAGE_WIDTH = 32
 
 
 def multiply(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:

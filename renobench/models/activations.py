@@ -11,8 +11,6 @@ from renobench import kernels
 from renobench.support.errors import UserError
 from renobench.support.options import packaged
 
-SOFTPLUS_THRESHOLD = 40
-
 
 class GELU(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
@@ -40,7 +38,8 @@ class Invertible(nn.Module, ABC):
     """A strictly increasing σ. `inverse` and `potential` are defined on its range."""
 
     @abstractmethod
-    def inverse(self, v: Tensor) -> Tensor: ...
+    def inverse(self, v: Tensor) -> Tensor:
+        """σ⁻¹(v)."""
 
     @abstractmethod
     def potential(self, v: Tensor) -> Tensor:
@@ -55,7 +54,7 @@ class Softplus(Invertible):
         self.beta = beta
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.softplus(x, self.beta, SOFTPLUS_THRESHOLD)
+        return kernels.softplus(x, self.beta)
 
     def inverse(self, v: Tensor) -> Tensor:
         return v + (-torch.expm1(-self.beta * v)).log() / self.beta
@@ -134,12 +133,14 @@ _BETA = cast(float, packaged("model", "fno")["beta"])  # for the models without 
 
 
 def make_activation(name: str, beta: float = _BETA) -> nn.Module:
+    """The activation with this `name`. Only softplus uses `beta`."""
     if name not in ACTIVATIONS:
         raise UserError(f"Unknown activation {name!r}. Choose from: {', '.join(ACTIVATIONS)}.")
     return Softplus(beta) if name == "softplus" else ACTIVATIONS[name]()
 
 
 def require_inverse(name: str) -> None:
+    """Refuse an activation that a Bregman layer cannot use."""
     invertible = [key for key, kind in ACTIVATIONS.items() if issubclass(kind, Invertible)]
     if name not in invertible:
         raise UserError(

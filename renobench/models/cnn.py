@@ -14,7 +14,14 @@ from renobench.support.schema import Count, Depth, Dimension
 
 @option("model", "cnn")
 class CNN(Model):
-    """`depth` convolutions, each followed by σ, and a pointwise one to the output channels."""
+    """`depth` convolutions, each followed by σ, and a pointwise one to the output channels.
+
+    Args:
+        width: The channels of the hidden layers.
+        depth: The number of convolutions.
+        kernel_size: Their odd size, in cells.
+        activation: The name of σ.
+    """
 
     def __init__(
         self,

@@ -35,6 +35,11 @@ class CNO(FixedGridModel):
     """A U-Net whose activations are oversampled and whose scales change by ideal filters.
 
     Unlike the published model it has no batch normalisation and no residual blocks on the skips.
+
+    Args:
+        width: The channels of the finest scale.
+        depth: The number of scales.
+        activation: The name of σ.
     """
 
     def __init__(

@@ -19,7 +19,13 @@ _TRUNK_WAVENUMBER = 8
 
 @option("model", "deeponet")
 class DeepONet(FixedGridModel):
-    """u(c)(x) = Σᵢ branchᵢ(c) trunkᵢ(x), over `width` terms."""
+    """u(c)(x) = Σᵢ branchᵢ(c) trunkᵢ(x), over `width` terms.
+
+    Args:
+        width: The number of terms, and the size of the hidden layers of both networks.
+        depth: The number of those layers.
+        activation: The name of σ.
+    """
 
     def __init__(
         self,

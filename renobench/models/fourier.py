@@ -17,11 +17,17 @@ from renobench.support.schema import Count, Depth, Dimension, Natural, NonNegati
 class FourierNetwork(Model, ABC):
     """A network whose layers update the hidden function by A and σ.
 
-    Given the training `frame`, `max_wavenumber` is capped at what each axis holds, or untrained
-    modes would switch on at finer grids. Non-periodic axes get a coordinate channel, and the
-    spectral convolution pads them by the fraction `padding` of the domain.
+    Non-periodic axes get a coordinate channel. `Model` describes the remaining arguments.
 
-    With a `bandlimit` K the network is alias-free: P_K σ takes the place of every σ.
+    Args:
+        width: The channels of the hidden function.
+        depth: The number of layers.
+        max_wavenumber: The largest |k| of the spectral convolutions. Given the training `frame`,
+            it is capped at what each axis holds, or untrained modes would switch on at finer grids.
+        activation: The name of σ.
+        beta: The sharpness of softplus.
+        padding: The fraction of the domain by which 𝒦 pads non-periodic axes with zeros.
+        bandlimit: With this K the network is alias-free: P_K σ takes the place of every σ.
     """
 
     alias_free: ClassVar[bool] = False  # Whether `bandlimit` defaults to the training frame's.
@@ -78,7 +84,8 @@ class FourierNetwork(Model, ABC):
         """The factor on the initial weights of A, with which a stack of this depth trains."""
 
     @abstractmethod
-    def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module: ...
+    def layer(self, affine: Affine, activation: nn.Module, last: bool) -> nn.Module:
+        """One layer of the stack, which may be its `last`."""
 
     def forward(self, x: Tensor, frame: Frame | None = None) -> Tensor:
         frame = self.frame_of(x, frame)

@@ -114,6 +114,7 @@ class Coordinates(nn.Module):
         self.axes = [i for i, space in enumerate(frame.spaces) if space is not Space.FOURIER]
 
     def forward(self, x: Tensor, frame: Frame) -> Tensor:
+        """`x` on its `frame`, followed by the positions, which run from −1 to 1."""
         require_grid(frame)
         channels = [x]
         for i in self.axes:

@@ -8,9 +8,13 @@ from renobench.support.errors import UserError
 
 
 class Model(nn.Module):
-    """A model with a training frame, which is 61 periodic points per axis by default.
+    """What our models share. The defaults of a model's own arguments are in its conf/model file.
 
-    `forward` takes the frame of its input, which by default is of the training frame's kind.
+    Each is built from `dim` (the number of grid axes), `in_channels`, `out_channels`, its own
+    arguments, and `frame`: the training frame, by default 61 periodic points per axis.
+
+    `model(x, frame=None)` maps (batch, in_channels, *grid) to (batch, out_channels, *grid) on any
+    grid. `frame` is that of `x`, and by default of the training frame's kind.
     """
 
     takes_frame = True
@@ -25,6 +29,7 @@ class Model(nn.Module):
             )
 
     def frame_of(self, x: Tensor, frame: Frame | None) -> Frame:
+        """The frame of the input `x`: the given one, or the training frame at its size."""
         if x.ndim != self.frame.dim + 2:
             raise UserError(
                 f"This model takes (batch, channel, *grid) with {self.frame.dim} grid axes, "

@@ -16,8 +16,14 @@ from renobench.support.schema import Count, Depth, Dimension, Natural
 class SNO(Model):
     """Analysis, a network from coefficients to coefficients, and synthesis.
 
-    The dense network sees the wavenumbers up to `max_wavenumber`. On periodic data a linear map
-    of each mode of the whole training band runs beside it. Any frame is taken through eq. 3.6.
+    On periodic data a linear map of each mode of the whole training band runs beside the dense
+    network. Any frame is taken through eq. 3.6.
+
+    Args:
+        width: The size of the dense network's hidden layers.
+        depth: The number of those layers.
+        max_wavenumber: The largest wavenumber that it sees.
+        activation: The name of σ.
     """
 
     def __init__(

@@ -55,6 +55,11 @@ class UNet(Model):
 
     It normalises groups of channels within each sample: without that it fails to memorise noise,
     and batch statistics would belong to one grid.
+
+    Args:
+        width: The channels of the finest scale.
+        depth: The number of scales.
+        activation: The name of σ.
     """
 
     def __init__(

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from renobench import frames, kernels
-from renobench.kernels import axes, modes, pointwise, spectral, stencil
+from renobench.kernels import activations, axes, modes, pointwise, spectral, stencil
 
 
 def random(*shape, dtype=torch.float64):
@@ -88,6 +88,17 @@ def test_gelu(make, dtype):
     agree(kernels.gelu, functional.gelu, make(2, 3, 9, 8, dtype=dtype))
 
 
+@either_precision
+@pytest.mark.parametrize("beta", [0.5, 4.0, 1000.0])
+def test_softplus(beta, dtype):
+    x = hidden(2, 3, 9, 8, dtype=dtype)
+    agree(kernels.softplus, activations.softplus_reference, x, settings=[beta])
+    sizes = torch.logspace(-8, 30, 2000, dtype=dtype)
+    x = torch.cat([-sizes, sizes])
+    exact = torch.logaddexp(beta * x.double(), torch.zeros(())) / beta
+    assert ((kernels.softplus(x, beta) - exact).abs() <= 3e-7 * (exact + 1 / beta)).all()
+
+
 @dataclass(frozen=True)
 class Smoothed:
     size: int
@@ -141,6 +152,7 @@ def calls():
     spectral_weight = random(15, 3, 3)
     return {
         kernels.gelu: (),
+        kernels.softplus: (4.0,),
         kernels.map_axes: ({2: Smoothed(9)},),
         kernels.pointwise_linear: (random(2, 3), random(2)),
         kernels.spectral_convolution: (spectral_weight, spectral_weight, (2, 2), (1.0, 1.0)),

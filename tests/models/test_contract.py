@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import bandlimited, close, periodic
+from helpers import bandlimited, close, periodic, value_and_gradients
 from torch import nn
 
 from renobench import audit, models
@@ -11,6 +11,7 @@ from renobench.measures.evaluation import measure
 from renobench.measures.results import verdict
 from renobench.measures.samples import Split
 from renobench.measures.wrapper import is_wrapped
+from renobench.models.layers import Coordinates
 from renobench.support.errors import UserError
 from renobench.support.options import Option, option_names
 from renobench.training.normalised import Normalised
@@ -126,6 +127,38 @@ def test_a_deep_stack_starts_with_a_signal_of_usable_size(kind):
 def test_wrong_arguments_are_named_in_python_too(arguments):
     with pytest.raises(UserError, match=next(iter(arguments))):
         models.BFNO(**arguments)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_module_is_called(name):
+    model, called = built(name, periodic(9, 9)), set()
+    x = torch.randn(2, 1, 9, 9, dtype=torch.float64)
+    expected = model(x)
+    for module in model.modules():
+        module.register_forward_hook(lambda module, *_: called.add(module))
+    assert torch.equal(model(x), expected)
+    uncalled = {type(module) for module in model.modules() if module not in called}
+    assert uncalled <= {nn.Identity, Coordinates}  # the coarsest decoder; none on the band
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("fno", "centres"), *((name, "periodic") for name in ("bfno_alias_free", "sno", "cno"))],
+)
+def test_an_exported_model_takes_any_batch_size(name, kind):
+    model, x = built(name, Frame.of(kind, (8, 7))).float(), torch.randn(5, 1, 8, 7)
+    exported = torch.export.export(model, (x[:3],), dynamic_shapes=[{0: torch.export.Dim("n")}])
+    close(exported.module()(x), model(x), 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+def test_a_compiled_model_has_the_same_value_and_gradient():
+    model = built("bfno", periodic(8, 7)).float()
+    x = torch.randn(2, 1, 8, 7, requires_grad=True)
+    compiled = torch.compile(model, backend="aot_eager")
+    results = (value_and_gradients(f, x, model.parameters()) for f in (compiled, model))
+    for a, b in zip(*results, strict=True):
+        close(a, b, 1e-4)
 
 
 @pytest.mark.parametrize("name", NAMES)

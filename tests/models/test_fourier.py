@@ -5,6 +5,7 @@ import pytest
 import torch
 from helpers import bandlimited, close, periodic, shaken, value_and_gradients
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.checkpoint import checkpoint
 
 from renobench import resample
 from renobench.kernels import modes
@@ -125,6 +126,20 @@ def test_every_way_to_a_second_derivative_gives_that_of_finite_differences(kind,
     for outer, inner in itertools.product([torch.func.jacfwd, torch.func.jacrev], repeat=2):
         close(outer(inner(function))(zero), expected, 1e-6)
     close(torch.autograd.functional.hessian(function, zero), expected, 1e-6)
+
+
+@pytest.mark.parametrize("frozen", ["lifting", "layers.0", "layers.1.affine.spectral"])
+@either_model
+def test_parts_may_be_frozen_or_shared_and_the_whole_recomputed(kind, frozen):
+    model = shaken(kind(dim=1, width=3)).double()
+    model.layers[3] = model.layers[2]
+    x = torch.randn(2, 1, 20, dtype=torch.float64, requires_grad=True)
+    free = [p for name, p in model.named_parameters() if not name.startswith(frozen)]
+    expected = value_and_gradients(model, x, free)
+    model.get_submodule(frozen).requires_grad_(False)
+    found = value_and_gradients(lambda v: checkpoint(model, v, use_reentrant=False), x, free)
+    for a, b in zip(found, expected, strict=True):
+        close(a, b)
 
 
 def test_inference_equals_training_and_overwrites_nothing_that_a_hook_has_seen():
