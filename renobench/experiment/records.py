@@ -13,10 +13,17 @@ from renobench.support.errors import UserError
 
 
 def report_on(
-    runs: Sequence[RunFolder], root: Path, folder: Path, tolerance: float | None = None
+    runs: Sequence[RunFolder],
+    root: Path,
+    folder: Path,
+    tolerance: float | None = None,
+    notes: Sequence[str] = (),
 ) -> None:
-    """Write into `folder` the report of `runs`, which lie below `root`, and print its tables."""
-    write_report([record_of(run) for run in runs], root, folder, tolerance)
+    """Write into `folder` the report of `runs`, which lie below `root`, and print its tables.
+
+    The `notes` open the page and summary.md.
+    """
+    write_report([record_of(run) for run in runs], root, folder, tolerance, notes)
 
 
 def record_of(run: RunFolder) -> Record:

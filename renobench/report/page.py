@@ -5,7 +5,7 @@ import html
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from renobench.support.tables import Table
+from renobench.support.tables import Table, html_note
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff;
@@ -34,7 +34,9 @@ def images_in(file: Path) -> list[Path]:
     return [image for image in file.parent.glob("*.png") if _source(image) in text]
 
 
-def page(title: str, summary: str, tables: Sequence[Table], figures: Mapping[str, Path]) -> str:
+def page(
+    title: str, notes: Sequence[str], tables: Sequence[Table], figures: Mapping[str, Path]
+) -> str:
     """`figures` are PNG files under their headings."""
     images = (
         f'<h2>{html.escape(heading)}</h2>\n<img alt="{html.escape(heading)}" {_source(path)}>'
@@ -45,7 +47,8 @@ def page(title: str, summary: str, tables: Sequence[Table], figures: Mapping[str
             '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             f"<title>{html.escape(title)}</title>\n<style>{_STYLE}</style>",
-            f"<h1>{html.escape(title)}</h1>\n<p class='note'>{html.escape(summary)}</p>",
+            f"<h1>{html.escape(title)}</h1>",
+            *map(html_note, notes),
             *(table.html() for table in tables),
             *images,
             "</html>\n",

@@ -24,7 +24,7 @@ from renobench.support import storage
 from renobench.support.csv_files import write_csv
 from renobench.support.errors import UserError
 from renobench.support.figures import save
-from renobench.support.tables import Table
+from renobench.support.tables import Table, markdown_text
 from renobench.support.terminal import say, shown_path
 
 _PAGE = "report.html"
@@ -39,7 +39,11 @@ def require_report_folder(folder: Path) -> None:
 
 
 def write_report(
-    records: Sequence[Record], root: Path, folder: Path, tolerance: float | None
+    records: Sequence[Record],
+    root: Path,
+    folder: Path,
+    tolerance: float | None,
+    notes: Sequence[str] = (),
 ) -> None:
     """Write a report, and print its tables. If that fails, an earlier report stays whole.
 
@@ -48,6 +52,7 @@ def write_report(
         root: The folder below which they lie. It gives the report its title.
         folder: Where the report goes.
         tolerance: The largest ε that counts as equivalent, or None for the stored one.
+        notes: Lines that open the page and summary.md as text, such as a search's best command.
     """
     require_report_folder(folder)
     states = Counter(record.state for record in records).most_common()
@@ -61,14 +66,15 @@ def write_report(
 
     with _replacing_report(folder) as draft:
         _write_tidy(draft, records, summary)
-        storage.write_text(draft / "summary.md", "\n".join(table.markdown() for table in tables))
+        blocks = [*(f"{markdown_text(note)}\n" for note in notes), *map(Table.markdown, tables)]
+        storage.write_text(draft / "summary.md", "\n".join(blocks))
         storage.write_text(draft / "summary.tex", "\n".join(table.latex() for table in tables))
         figures = {}
         for name, heading, figure in _figures(summary) if summary else ():
             figures[heading] = draft / f"{name}.png"
             save(figure, figures[heading], draft / f"{name}.pdf")
         last = [Table(["run", "state", "cause"], failures, "Failures")] if failed else []
-        storage.write_text(draft / _PAGE, page(root.name, status, tables + last, figures))
+        storage.write_text(draft / _PAGE, page(root.name, [status, *notes], tables + last, figures))
 
     for table in tables:
         for_terminal(table).show()

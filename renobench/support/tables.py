@@ -113,9 +113,7 @@ class Table:
         console.print(Group(*self.rendered()))
 
     def markdown(self) -> str:
-        def text(cell: str) -> str:
-            return re.sub(r"([\\`*_|\[\]<>&$~#!])", r"\\\1", _one_line(cell))
-
+        text = markdown_text
         rule = "|" + "|".join("--:" if numeric else "---" for numeric in self._numeric()) + "|"
         head, *body = ("| " + " | ".join(map(text, r)) + " |" for r in [self.columns, *self.rows])
         parts = [f"**{text(self.title)}**", "\n".join([head, rule, *body])]
@@ -149,13 +147,19 @@ class Table:
         return (
             f"<h2>{html.escape(self.title)}</h2>\n<div class='scroll'><table>"
             f"<thead>{head}</thead><tbody>{body}</tbody></table></div>\n"
-        ) + "".join(
-            f"<p class='note'>{html.escape(note)}</p>\n" for note in self.legend + self.notes
-        )
+        ) + "\n".join(map(html_note, self.legend + self.notes))
 
     def _numeric(self) -> list[bool]:
         columns = ([row[i] for row in self.rows] for i in range(len(self.columns)))
         return [all(isinstance(c, Number) or c in (MISSING, "") for c in own) for own in columns]
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_|\[\]<>&$~#!])", r"\\\1", _one_line(text))
+
+
+def html_note(text: str) -> str:
+    return f"<p class='note'>{html.escape(text)}</p>"
 
 
 def _latex(text: str) -> str:

@@ -81,8 +81,8 @@ def drawn(tmp_path, monkeypatch, capsys):
     """Write the report of some records, and give what it prints on one line."""
     monkeypatch.chdir(tmp_path)
 
-    def report(*records, tolerance=None):
-        sweep.write_report(records, Path("s"), Path("s/report"), tolerance)
+    def report(*records, tolerance=None, notes=()):
+        sweep.write_report(records, Path("s"), Path("s/report"), tolerance, notes)
         return " ".join(capsys.readouterr().out.split())
 
     return report
@@ -189,6 +189,12 @@ def test_users_text_stays_text_everywhere(drawn):
     assert "\x1b" not in output
     assert "<script>" not in written("report.html")
     assert rows_of("s/report/runs.csv")[0]["model"] == f"'{HOSTILE}"
+
+
+def test_notes_open_the_page_and_the_markdown_as_text(report):
+    report(record("a"), notes=["renobench train <b>n_train=[4]"])
+    assert written("summary.md").startswith(r"renobench train \<b\>n\_train=\[4\]" + "\n\n**")
+    assert "renobench train &lt;b&gt;n_train=[4]" in written("report.html")
 
 
 def test_latex_tells_numbers_from_text_by_their_type(report):
