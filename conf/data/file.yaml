@@ -1,4 +1,4 @@
-# Arrays in an HDF5, .npy, .npz, .pt or .mat file.
+# Arrays in an HDF5, NetCDF, zarr, .npy, .npz, .pt or .mat file.
 _target_: renobench.data.files.generic.File
 path: ???
 test_path: null # A file or a list. Without one, the last fifth of the samples is the test set.

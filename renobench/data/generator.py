@@ -1,31 +1,30 @@
 """Generated data sets, cached as HDF5 under a name made from their settings."""
 
-import json
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import h5py
 import numpy as np
 import torch
 from filelock import FileLock
 from torch import Tensor
 
+from renobench.data.cache import Group, new_file, read_splits
 from renobench.data.source import Dataset, Layout, Source, identity_of
 from renobench.frames import Frame, change_frame
 from renobench.kernels.chunks import chunks
-from renobench.measures.samples import Split
+from renobench.measures.precision import full_precision
 from renobench.support import storage
-from renobench.support.errors import UserError, one_line
+from renobench.support.errors import UserError
 from renobench.support.limits import require_disk, require_memory
 from renobench.support.options import DEFAULT
 from renobench.support.schema import Count, Dimension, Natural
 from renobench.support.terminal import progress
 
-_ARRAYS = ("input", "target")
 _WORKING_BYTES_PER_VALUE = 200  # float64 fields, their spectra, and room to dealias
 
 
@@ -56,10 +55,20 @@ class Generator(Source):
         """Where `pairs` are made. If that is not the stored frame, the test pairs are kept too."""
         return self.layout().frame
 
+    def coarsened(self, inputs: Tensor, targets: Tensor, frame: Frame) -> tuple[Tensor, Tensor]:
+        """Pairs from `truth_frame` as they are stored on `frame`."""
+        truth = self.truth_frame()
+        return change_frame(inputs, truth, frame), change_frame(targets, truth, frame)
+
+    def verify(self, inputs: Tensor, targets: Tensor) -> None:
+        """Refuse settings that give wrong pairs, by a costly check of the first few."""
+
     def open(self, cache: Path, device: torch.device) -> Dataset:
         path = self._path(cache)
         if not path.exists():
-            with FileLock(storage.make_folder(cache) / f".{path.name}.lock"):
+            lock = storage.make_folder(cache) / f".{path.name}.lock"
+            with FileLock(lock), ExitStack() as stack:
+                stack.callback(lock.unlink, missing_ok=True)  # filelock's waiters then try anew.
                 if not path.exists():  # Another job may have made it while this one waited.
                     storage.remove_leftovers(path)
                     self._write(path, device)
@@ -85,31 +94,23 @@ class Generator(Source):
     def _path(self, cache: Path) -> Path:
         return cache / f"{self.identity_now(cache)}.h5"
 
-    def _groups(self) -> dict[str, tuple[int, Frame]]:
-        """The sample count and the frame of each HDF5 group."""
-        frame, truth = self.layout().frame, self.truth_frame()
-        groups = {"train": (self.n_train, frame), "test": (self.n_test, frame)}
-        if truth != frame:
-            groups["truth"] = (self.n_test, truth)
-        return {name: group for name, group in groups.items() if group[0]}
-
-    def _shapes(self) -> dict[str, tuple[int, ...]]:
-        layout: Layout = self.layout()
-        return {
-            f"{group}/{array}": (count, channels, *frame.shape)
-            for group, (count, frame) in self._groups().items()
-            for array, channels in zip(
-                _ARRAYS, (layout.in_channels, layout.out_channels), strict=True
-            )
-        }
+    def _groups(self) -> dict[str, Group]:
+        layout, truth = self.layout(), self.truth_frame()
+        sets = {"train": (self.n_train, layout.frame), "test": (self.n_test, layout.frame)}
+        if truth != layout.frame:
+            sets["truth"] = (self.n_test, truth)
+        channels = layout.in_channels, layout.out_channels
+        return {name: Group(n, channels, frame) for name, (n, frame) in sets.items() if n}
 
     def check(self, cache: Path) -> None:
         if self._path(cache).exists():
             return
         truth = self.truth_frame()
         size = _WORKING_BYTES_PER_VALUE * math.prod(truth.shape)
-        require_memory(size, f"A sample on {truth}", "Lower data.resolution.")
-        size = 4 * sum(map(math.prod, self._shapes().values()))
+        require_memory(size, f"A sample on {truth}", "Choose coarser grids.")
+        size = 4 * sum(
+            math.prod(s) for group in self._groups().values() for s in group.shapes.values()
+        )
         require_disk(
             size,
             storage.make_folder(cache),
@@ -119,46 +120,28 @@ class Generator(Source):
 
     def _write(self, path: Path, device: torch.device) -> None:
         self.check(path.parent)
-        name, groups, truth = self.name, self._groups(), self.truth_frame()
+        groups, settings = self._groups(), {"name": self.name, **self.facts()}
         with (
-            storage.atomic(path) as temporary,
-            h5py.File(temporary, "w", locking=False) as file,
-            progress(f"Generating {name}", self.n_train + self.n_test) as advance,
+            new_file(path, settings, groups) as store,
+            progress(f"Generating {self.name}", self.n_train + self.n_test) as advance,
+            full_precision(),
         ):
-            file.attrs["format_version"] = storage.FORMAT_VERSION
-            file.attrs["settings"] = json.dumps({"name": name, **self.facts()})
-            for key, shape in self._shapes().items():
-                # The checksums turn a damaged file into an error, not into wrong numbers.
-                file.create_dataset(key, shape, "f4", chunks=(1, *shape[1:]), fletcher32=True)
-                file[key].attrs["frame"] = groups[key.split("/")[0]][1].name
-            for stream, (count, homes) in enumerate(
-                [(self.n_train, ["train"]), (self.n_test, ["test", "truth"])]
-            ):
-                for part in chunks(count, truth.shape, device.type, self.chunk_scale):
+            splits = (self.n_train, ["train"]), (self.n_test, ["test", "truth"])
+            for split, (count, names) in enumerate(splits):
+                for part in chunks(count, self.truth_frame().shape, device.type, self.chunk_scale):
                     numbers = range(part.start, part.stop)
-                    streams = [np.random.default_rng([i, stream, self.seed]) for i in numbers]
-                    for array, values in zip(_ARRAYS, self.pairs(streams, device), strict=True):
-                        if not values.float().isfinite().all():
-                            raise UserError(f"The {name} {array}s blew up. Choose milder settings.")
-                        for home in groups.keys() & homes:
-                            stored = change_frame(values, truth, groups[home][1])
-                            file[home][array][part] = stored.float().cpu().numpy()
+                    streams = [np.random.default_rng([i, split, self.seed]) for i in numbers]
+                    pairs = self.pairs(streams, device)
+                    if not all(values.float().isfinite().all() for values in pairs):
+                        raise UserError(f"The {self.name} pairs blew up. Choose milder settings.")
+                    if part.start == 0:
+                        self.verify(*pairs)
+                    for name in groups.keys() & names:
+                        store(name, part, *self.coarsened(*pairs, groups[name].frame))
                     advance(len(numbers))
 
     def _read(self, path: Path) -> Dataset:
-        try:
-            file = h5py.File(path, "r", locking=False)
-            version = file.attrs["format_version"]
-            whole = all(file[key].shape == shape for key, shape in self._shapes().items())
-        except (OSError, KeyError, RuntimeError) as error:
-            raise _damaged(path, one_line(error)) from error
-        storage.check_version(version, path)
-        if not whole:
-            raise _damaged(path, "an array has the wrong shape")
-        splits = {
-            name: Split(_Cached(file[name]["input"]), _Cached(file[name]["target"]), frame)
-            for name, (_, frame) in self._groups().items()
-        }
+        splits = read_splits(path, self._groups())
         truths = (splits["truth"],) if "truth" in splits else ()
         return Dataset(path.stem, path, splits["train"], splits.get("test"), truths, self.exact)
 
@@ -184,23 +167,19 @@ class PeriodicGenerator(Generator):
         return Layout(Frame.of("periodic", [self.resolution] * self.dim), 1, 1)
 
 
-class _Cached:
-    """An array of a cache file, read as its samples are asked for."""
+@dataclass(frozen=True, kw_only=True)
+class RefinedGenerator(Generator):
+    """Pairs that a solver makes on a finer grid, of `truth_resolution`, than the stored one."""
 
-    def __init__(self, array: h5py.Dataset) -> None:
-        self.array, self.shape = array, array.shape
+    truth_resolution: Count = DEFAULT
 
-    def __len__(self) -> int:
-        return self.shape[0]
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.truth_resolution <= (resolution := self.layout().frame.resolution):
+            raise UserError(
+                f"The solver's grid of {self.truth_resolution} points must be finer than the "
+                f"stored one. Set data.truth_resolution={2 * resolution}."
+            )
 
-    def __getitem__(self, index: Any) -> Tensor:
-        try:
-            if isinstance(index, slice):
-                return torch.from_numpy(self.array[index])
-            return torch.from_numpy(np.stack([self.array[int(i)] for i in index]))
-        except (OSError, RuntimeError) as error:
-            raise _damaged(Path(self.array.file.filename), one_line(error)) from error
-
-
-def _damaged(path: Path, cause: str) -> UserError:
-    return UserError(f"The data file {path} is damaged ({cause}). Delete it, and it is made again.")
+    def truth_frame(self) -> Frame:
+        return self.layout().frame.at(self.truth_resolution)

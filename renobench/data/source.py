@@ -6,6 +6,7 @@ import operator
 import os
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -32,6 +33,8 @@ class Layout:
 
 @dataclass(frozen=True)
 class Dataset:
+    """The opened samples of a `Source`."""
+
     identity: str  # A name and a hash, such as "burgers-1f0c2a9e5d": equal where the data is.
     path: Path
     train: Split
@@ -39,6 +42,8 @@ class Dataset:
     truths: tuple[Split, ...] = ()  # Test pairs on their own frames, the coarsest first.
     exact: bool = False  # Whether the training frame holds the true functions whole.
     val: Split | None = None  # On the training frame. All choices are made on it.
+    # If a grid does not get the projection of the inputs: from finer pairs to those that it gets.
+    restrict: Callable[[Split, Frame], Split] | None = None
 
     @property
     def held_out(self) -> Split:
@@ -51,9 +56,10 @@ class Dataset:
     def truth_for(self, frame: Frame) -> Split | None:
         """The test pairs from which the truth on `frame` follows: the nearest that are known."""
         enough = self._enough_for(frame)
-        return next(
-            (split for split in enough if split.frame == frame), enough[0] if enough else None
-        )
+        nearest = min(enough, key=lambda split: split.frame != frame, default=None)
+        if nearest and self.restrict and nearest.frame.shape != frame.shape:
+            return self.restrict(nearest, frame)
+        return nearest
 
     def finer_than(self, frame: Frame) -> Split | None:
         """The finest test pairs, if they are known on more points than `frame` has."""
@@ -62,11 +68,7 @@ class Dataset:
 
     def _enough_for(self, frame: Frame) -> list[Split]:
         known = [] if self.test is None else [*self.truths, self.test]
-        return [
-            split
-            for split in known
-            if all(map(operator.ge, split.frame.shape, frame.shape, strict=True))
-        ]
+        return [split for split in known if is_as_fine(split.frame, frame)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +147,11 @@ class Source(ABC):
 
     def check(self, cache: Path) -> None:  # noqa: B027
         """Refuse, before a run is launched, a data set that cannot be made or used whole."""
+
+
+def is_as_fine(frame: Frame, other: Frame) -> bool:
+    """Whether `frame` has at least as many values as `other` along every axis."""
+    return all(map(operator.ge, frame.shape, other.shape, strict=True))
 
 
 def require_unchanged(path: Path | str, identity: str, trained_on: str) -> None:

@@ -1,5 +1,7 @@
 import os
 import pickle
+import tracemalloc
+from contextlib import nullcontext
 from pathlib import Path
 
 import h5py
@@ -149,6 +151,28 @@ def test_pdebench():
         assert_holds(opened(PDEBench, hdf5(name, flow)), *u[:, :, [0, 2]].swapaxes(0, 2), frame)
 
 
+@pytest.mark.parametrize("height", [8, 6])
+def test_pdebench_stores_diffusion_reaction_with_y_first_and_shallow_water_with_x(height):
+    u, grid = random((5, 2, 2, 8, height)), {"grid/x": centres(8), "grid/y": centres(height)}
+    for name, stored in (("react", u.transpose(0, 1, 4, 3, 2)), ("water", u[:, :, 0, ..., None])):
+        groups = {
+            f"{i:04}/{k}": v for i in range(5) for k, v in (grid | {"data": stored[i]}).items()
+        }
+        expected = u[:, :, : stored.shape[-1]].swapaxes(0, 1)
+        assert_holds(opened(PDEBench, hdf5(f"{name}.h5", groups)), *expected, "centres")
+
+
+def test_pdebench_with_a_leading_axis_and_its_incompressible_flow():
+    u = random((5, 4, 8))
+    hdf5("b.hdf5", {"tensor": u[None], "x-coordinate": centres(8)})
+    assert_holds(opened(PDEBench, "b.hdf5"), u[:, :1], u[:, -1:], "periodic_centres")
+
+    u, force = random((4, 3, 8, 6, 3)), random((4, 8, 6, 2))
+    hdf5("ns.h5", {"velocity": u[..., :2], "particles": u[..., 2:], "force": force, "t": X[:4, 0]})
+    inputs = np.moveaxis(np.concatenate([u[:, 0], force], -1), -1, 1)
+    assert_holds(opened(PDEBench, "ns.h5"), inputs, np.moveaxis(u[:, -1], -1, 1), "centres")
+
+
 def test_a_cropped_domain_is_not_a_finer_grid():
     hdf5("a.h5", {"tensor": random((5, 2, 8)), "x-coordinate": centres(8)})
     hdf5("b.h5", {"tensor": random((5, 2, 16)), "x-coordinate": centres(16, 0.5)})
@@ -163,7 +187,7 @@ def test_the_files_of_the_fno_paper(save):
     save("d.mat", {"coeff": X, "sol": Y})
     save("n.mat", {"a": X, "u": u, "t": [[1.0, 2, 3]]})
     assert_holds(opened(FNOMat, "b.mat"), X[:, :1], Y[:, :1], "periodic")
-    assert_holds(opened(FNOMat, "d.mat"), X[:, None], Y[:, None], "nodes")
+    assert_holds(opened(FNOMat, "d.mat"), X[:, None], Y[:, None], "centres")
     assert_holds(opened(FNOMat, "n.mat"), X[:, None], u[:, None, ..., 2], "periodic")
     close(opened(FNOMat, "n.mat", input_time=1).train.input[:], u[:8, None, ..., 1], 1e-6)
 
@@ -175,6 +199,48 @@ def test_cno_samples_come_in_numeric_order(names):
     assert_holds(
         opened(CNOFile, hdf5("c.h5", arrays | {"min_inp": 0.0})), *pairs[:, :, None], "nodes"
     )
+
+
+def test_cno_waves_have_a_time_in_their_groups_names():
+    pairs = random((2, 12, 8, 8))
+
+    def at(time, sign):
+        sides = list(enumerate(["input", "output"]))
+        return {f"Sample_{i}_t_{time}/{k}": sign * pairs[s, i] for i in range(12) for s, k in sides}
+
+    assert_holds(opened(CNOFile, hdf5("one.h5", at(5, 1))), *pairs[:, :, None], "nodes")
+    with pytest.raises(UserError, match=r"several times.*\*_t_10/input"):
+        opened(CNOFile, hdf5("two.h5", at(5, -1) | at(10, 1)))
+    data = opened(File, "two.h5", input="*_t_10/input", target="*_t_10/output", frame="nodes")
+    assert_holds(data, *pairs[:, :, None], "nodes")
+
+
+@pytest.mark.parametrize("keys", [None, range(10), [f"sample_{i}" for i in range(10)]])
+def test_a_torch_file_with_a_dict_for_each_sample(keys):
+    samples = [{"a": torch.tensor(x), "u": torch.tensor(y)} for x, y in zip(X, Y, strict=True)]
+    torch.save(samples if keys is None else dict(zip(keys, samples, strict=True)), "d.pt")
+    data = opened(File, "d.pt", input="*/a", target="*/u", frame="nodes")
+    assert_holds(data, X[:, None], Y[:, None], "nodes")
+
+
+def test_one_of_several_numbered_groups_can_be_named():
+    torch.save([{"x": X, "y": Y}, {"x": X[:3], "y": Y[:3]}], "d.pt")
+    data = opened(File, "d.pt", input="0/x", target="0/y", frame="nodes")
+    assert_holds(data, X[:, None], Y[:, None], "nodes")
+
+
+def test_the_well_may_leave_out_constant_axes_and_join_its_periodic_ones():
+    p, profile = random((5, 2, 8, 6)), random((5, 2, 6))
+    with h5py.File("w.h5", "w") as file:
+        file["dimensions/x"], file["dimensions/y"] = np.arange(8) / 8, np.arange(6) / 6
+        file["dimensions"].attrs["spatial_dims"] = ["x", "y"]
+        for kind in ("periodic", "wall"):  # The wall is an obstacle inside.
+            condition = file.create_group(f"boundary_conditions/xy_{kind}")
+            condition.attrs.update(associated_dims=["x", "y"], bc_type=kind)
+        file["t0_fields/p"], file["t0_fields/q"] = p, profile
+        file["t0_fields/q"].attrs["dim_varying"] = [False, True]
+    both = np.stack([p, profile[:, :, None] + 0 * p], 2)
+    assert_holds(opened(Well, "w.h5"), both[:, 0], both[:, 1], "periodic")
 
 
 def well_file(path, scalar, vector, mask):
@@ -303,7 +369,7 @@ def test_an_error_names_the_arrays_that_are_not_real():
 def test_no_job_is_skipped_after_its_file_has_changed(cli):
     line = f"run data=file data.path=d.npz data.frame=periodic {QUICK} eval.resolutions=[9]"
     test = "eval-resolution runs=run eval.test_path=t.npz eval.resolutions=[8] hydra.run.dir=more"
-    np.savez("d.npz", x=X, y=Y), np.savez("t.npz", x=X, y=Y)
+    np.savez("d.npz", x=X, y=Y), np.savez("t.npz", x=X, y=-Y)
     assert "Testing on samples 8 to 9 of d.npz" in cli(f"{line} hydra.run.dir=run")
     assert "Skipping" in cli(f"{line} resume=run")
     cli(test)
@@ -348,12 +414,14 @@ def test_a_streamed_file_trains_to_the_same_bits(cli, monkeypatch):
 
 
 def test_a_file_larger_than_memory_is_never_read_whole():
-    with h5py.File("huge.h5", "w") as file:  # 1 TB, of which nothing is stored
+    with h5py.File("huge.h5", "w") as file:  # 1 TB, of which little is stored
         file.create_dataset("u", (10**6, 64, 64, 64), "f4", chunks=(1, 1, 64, 64), fillvalue=2)
+        file["u"][-2:, ::63] = 3
     data = opened(
         File, "huge.h5", axes=["sample", "time", "x", "y"], frame="nodes", n_train=3, n_test=2
     )
-    assert_holds(data, *np.full((2, 5, 1, 64, 64), 2), "nodes")
+    values = np.reshape([2, 2, 2, 3, 3], (5, 1, 1, 1)) * np.ones((64, 64))
+    assert_holds(data, values, values, "nodes")
 
 
 def test_arrays_among_other_things():
@@ -402,3 +470,73 @@ def test_a_runs_own_test_file_is_no_further_one(cli):
     cli(f"run {data} {QUICK} eval.resolutions=[9] hydra.run.dir=run")
     cli("eval-resolution runs=run eval.test_path=t.npz eval.resolutions=[10]")
     assert [row["inputs"] for row in rows_of("run/aliasing.csv")] == ["test", "test"]
+
+
+@pytest.mark.parametrize("locking", [None, True, False])
+def test_a_model_may_open_the_data_file_itself(locking):
+    data = opened(File, hdf5("d.h5", {"x": X, "y": Y}), frame="nodes")
+    with h5py.File("d.h5", locking=locking) as file:
+        close(data.train.input[:][:, 0], file["x"][:8], 1e-6)
+
+
+def test_a_chmod_does_not_stop_a_streaming_run_but_new_values_do():
+    np.savez("d.npz", x=X, y=Y)
+    data = opened(File, "d.npz", frame="nodes")
+    Path("d.npz").chmod(0o640)
+    assert_holds(data, X[:, None], Y[:, None], "nodes")
+    np.savez("d.npz", x=X[:5], y=Y[:5])
+    with pytest.raises(UserError, match="changed while in use"):
+        data.train.input[:]
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_damaged_npz_file_is_refused(save):
+    save("d.npz", x=X, y=Y)
+    assert_holds(opened(File, "d.npz", frame="nodes"), X[:, None], Y[:, None], "nodes")
+    content = bytearray(Path("d.npz").read_bytes())
+    content[len(content) // 4] ^= 1
+    Path("e.npz").write_bytes(content)
+    with pytest.raises(UserError, match="damaged"):
+        opened(File, "e.npz", frame="nodes")
+
+
+def test_a_coarse_view_of_a_fine_file_is_read_in_pieces():
+    x, y = np.random.default_rng(0).standard_normal((2, 161, 256, 256), "f4")
+    data = opened(File, hdf5("d.h5", {"x": x, "y": y}), frame="periodic", resolution=16, n_test=1)
+    tracemalloc.start()
+    try:
+        coarse, peak = data.train.input[:], tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < x.nbytes / 2
+    close(coarse, resample(x[:160, None], 16), 1e-5)
+
+
+AMONG_SAMPLES = random((10, 1, 1)) + 0 * Y
+
+
+@pytest.mark.parametrize("name", ["x", "y"])
+@pytest.mark.parametrize(
+    ("values", "is_refused"),
+    [
+        (1e6 + 0.01 * Y, True),
+        (1e12 + Y, True),
+        (1e6 + 0.01 * AMONG_SAMPLES, True),
+        (1e6 * AMONG_SAMPLES + 0.01 * Y, True),
+        (1e6 * X[0] + 0.01 * Y, True),
+        (1e-60 * Y, True),
+        (2**40 + np.round(9 * Y).astype(int), True),
+        (101325 + Y, False),
+        (101325 + 0.2 * Y, False),
+        (1e-20 * Y, False),
+        (0.1 + 1e-16 * Y, False),
+        (0.1 * AMONG_SAMPLES, False),
+    ],
+)
+def test_a_channel_whose_variation_float32_would_destroy_is_refused(values, is_refused, name):
+    arrays = {"x": X[:, None], "y": Y[:, None], name: np.stack([1e9 * X, values], 1)}
+    if values.dtype.kind == "i":
+        arrays[name] = arrays[name].astype(int)
+    with pytest.raises(UserError, match=f"variation of {name} in") if is_refused else nullcontext():
+        data = opened(File, hdf5("d.h5", arrays), frame="nodes")
+        assert_holds(data, arrays["x"], arrays["y"], "nodes")

@@ -1,3 +1,5 @@
+import os
+import re
 import subprocess
 import sys
 
@@ -10,15 +12,16 @@ from helpers import SMALL, close
 
 from renobench import resample
 from renobench.data.bandlimited import Bandlimited
+from renobench.data.pde.darcy import Darcy
 from renobench.data.random_pairs import RandomPairs
 from renobench.data.source import Source
 from renobench.frames import change_frame
 from renobench.support.conf import CONF
 from renobench.support.errors import UserError
-from renobench.support.options import Option
+from renobench.support.options import Option, option_names, packaged
 
 CPU = torch.device("cpu")
-OPTIONS = {path.stem: yaml.safe_load(path.read_text()) for path in (CONF / "data").glob("*.yaml")}
+OPTIONS = {name: packaged("data", name) for name in option_names("data")}
 GENERATED = sorted(name for name, option in OPTIONS.items() if "path" not in option)
 
 
@@ -33,7 +36,7 @@ def test_a_sample_is_a_function(name, tmp_path):
     few = opened(tmp_path, name)
     more = opened(tmp_path, name, n_train=3, resolution=OPTIONS[name]["resolution"] + 9)
     assert few.identity != more.identity
-    for array in ("input", "target"):
+    for array in ["target"] if name == "darcy" else ["input", "target"]:  # Darcy's are cell means.
         ours, theirs = (getattr(data.train, array)[:2] for data in (few, more))
         close(
             change_frame(theirs, more.train.frame, few.train.frame),
@@ -63,6 +66,56 @@ def test_the_bandlimited_target_is_its_formula_without_aliasing(dim, tmp_path):
     g = filtered(f, 1 / (1 + np.square(k).sum(0) / 16))
     close(filtered(f, band), f, 1e-5)
     close(resample(data.train.target[:], 32), g + filtered(f * g, band) / 2, 1e-5)
+
+
+def test_darcys_permeability_is_its_mean_over_the_cells_of_every_grid(tmp_path):
+    data = Darcy(n_train=4, n_test=2, resolution=12, truth_resolution=32).open(tmp_path, CPU)
+    assert (data.train.input[:].min(), data.train.input[:].max()) == (3, 12)
+    fine = data.truths[0].input[:].numpy()
+    assert set(np.unique(fine)) == {3, 12}
+    for n in (7, 12, 13, 32):
+        common = fine.repeat(n, 2).repeat(n, 3)
+        frame = data.train.frame.at(n)
+        close(
+            data.truth_for(frame)[:].on(frame).input,
+            common.reshape(2, 1, n, 32, n, 32).mean((3, 5)),
+            1e-5,
+        )
+
+
+def test_pairs_are_made_in_full_precision(tmp_path):
+    script = """
+import sys, torch, pathlib
+from renobench.data import Bandlimited
+def precision(): print("precision", torch.backends.cuda.matmul.fp32_precision)
+pairs = Bandlimited.pairs
+Bandlimited.pairs = lambda *arguments: precision() or pairs(*arguments)
+precision()
+Bandlimited(n_train=1, n_test=0).open(pathlib.Path(sys.argv[1]), torch.device("cpu"))
+"""
+    environment = os.environ | {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}
+    output = subprocess.check_output(
+        [sys.executable, "-c", script, tmp_path], env=environment, text=True
+    )
+    assert re.findall(r"precision (\w+)", output) == ["tf32", "ieee"]
+
+
+def test_a_disk_that_fills_at_any_point_leaves_no_file(tmp_path):
+    script = """
+import sys, torch, pathlib, resource
+from renobench.data import Bandlimited
+source, folder = Bandlimited(n_train=20, n_test=2), pathlib.Path(sys.argv[1])
+size = source.open(folder / "whole", torch.device("cpu")).path.stat().st_size
+for limit in (1, 2000, 102400, size - 1):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    try:
+        source.open(folder / "full", torch.device("cpu"))
+    except ValueError as error:
+        print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
+    assert (done.returncode, done.stderr, done.stdout.count("Free some space")) == (0, "", 4)
+    assert list((tmp_path / "full").iterdir()) == []
 
 
 def test_fields_have_unit_variance(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from file_helpers import X, Y, assert_holds, hdf5, opened
 from helpers import close
 
-from renobench.data.files.arrays import open_file
+from renobench.data.files.array_file import open_file
 from renobench.data.files.generic import File
 from renobench.support.errors import UserError
 
@@ -122,8 +122,8 @@ def test_variables_that_were_copied_out_of_a_netcdf_file_are_plain_arrays():
     assert_holds(opened(File, "d.h5", frame="nodes"), X[:, None], Y[:, None], "nodes")
 
 
-def placed(name, **coordinates):
-    with h5py.File(netcdf(name, a=("sxy", X), u=("sxy", Y)), "a") as file:
+def placed(name, sign=1, **coordinates):
+    with h5py.File(netcdf(name, a=("sxy", sign * X), u=("sxy", Y)), "a") as file:
         for key, positions in ({"x": np.arange(8), "y": np.arange(8)} | coordinates).items():
             file[key][:] = positions
     return name
@@ -141,7 +141,7 @@ def placed(name, **coordinates):
     ],
 )
 def test_another_file_must_not_lie_upside_down_or_beside_its_inputs(key, y, is_refused):
-    settings = {key: placed("other.nc", y=y), "frame": "nodes"}
+    settings = {key: placed("other.nc", sign=-1, y=y), "frame": "nodes"}
     with pytest.raises(UserError, match="y runs from") if is_refused else nullcontext():
         close(opened(File, placed("d.nc"), **settings).train.target[:8], Y[:8, None], 1e-6)
 

@@ -96,6 +96,29 @@ def test_no_file_of_an_earlier_solver_serves_a_new_run(diffusivity, tmp_path):
     assert problem.identity_now(tmp_path) not in earlier
 
 
+@pytest.mark.parametrize(
+    "problem",
+    [
+        # One wave keeps a mean of zero, and round-off in the mean outgrows it or tips it over.
+        AllenCahn(**ANY, dim=1, bandlimit=1, diffusivity=0.2),
+        AllenCahn(**ANY, dim=1, bandlimit=1, diffusivity=0.13),
+        AllenCahn(**ANY, dim=1, bandlimit=1, diffusivity=0.02, time=60),
+        AllenCahn(**ANY, dim=1, decay=200, diffusivity=0.2),
+    ],
+)
+def test_round_off_that_the_equation_amplifies_is_never_stored(problem, tmp_path):
+    with pytest.raises(UserError, match="Round-off grows"):
+        problem.open(tmp_path, CPU)
+
+
+@pytest.mark.parametrize(("bandlimit", "diffusivity"), [(1, 0.02), (2, 0.2)])
+def test_the_neighbours_of_those_settings_agree_with_float64(bandlimit, diffusivity, tmp_path):
+    problem = AllenCahn(n_train=8, n_test=8, dim=1, bandlimit=bandlimit, diffusivity=diffusivity)
+    [truth] = problem.open(tmp_path, CPU).truths
+    exact = problem.solve(truth.input[:].double())
+    assert ((truth.target[:] - exact).norm(dim=2) < 1e-3 * exact.norm(dim=2)).all()
+
+
 def test_navier_stokes_damps_a_taylor_green_vortex():
     x, y = grid(17, 2)
     vortex = torch.sin(TAU * x) * torch.sin(TAU * y)

@@ -5,19 +5,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from renobench.data.files.arrays import ArrayFile
+from renobench.data.files.array_file import ArrayFile
+from renobench.data.files.field import Field, LayoutError, sample_count
 from renobench.data.files.grids import axis_at, same_domain
-from renobench.data.files.views import Field, sample_count
 from renobench.frames import Frame, Space
 from renobench.support.errors import UserError
 
 
 @dataclass(frozen=True)
 class Contents:
+    """The fields that make the channels of the inputs and of the targets, and where they lie."""
+
     inputs: Sequence[Field]
     targets: Sequence[Field]
     frame: Frame
     coordinates: Sequence[np.ndarray] = ()
+
+    def __post_init__(self) -> None:
+        sample_count([*self.inputs, *self.targets])
 
     @property
     def file(self) -> ArrayFile:
@@ -30,17 +35,15 @@ class Contents:
     def __str__(self) -> str:
         inputs, targets = (", ".join(map(str, fields)) for fields in (self.inputs, self.targets))
         held = [str(axis.modes) for axis in self.frame.axes if axis.modes < axis.size]
-        modes = f", whose uneven points hold {' and '.join(held)} modes" * bool(held)
+        modes = f", whose uneven points hold {' and '.join(held)} modes" if held else ""
         return f"{self.file.path.name}: {inputs} → {targets} on the frame {self.frame}{modes}"
 
     def located(self, file: ArrayFile, names: Sequence[str], keep_kind: bool) -> Contents:
         """These contents with the frame that the coordinate arrays `names` show."""
         coordinates = [self._line(file, name, axis) for axis, name in enumerate(names)]
         if tuple(map(len, coordinates)) != self.frame.shape:
-            raise file.unclear(
-                f"The coordinates {', '.join(names)} do not fit the grid {self.frame.shape}",
-                "Name the arrays and their axes with data=file.",
-            )
+            cause = f"The coordinates {', '.join(names)} do not fit the grid {self.frame.shape}"
+            raise LayoutError(file, cause)
         axes = (
             axis_at(points, axis.space is Space.FOURIER, axis.kind if keep_kind else None)
             for points, axis in zip(coordinates, self.frame.axes, strict=True)
@@ -49,12 +52,13 @@ class Contents:
 
     def _line(self, file: ArrayFile, name: str, axis: int) -> np.ndarray:
         """The positions along one axis, from a vector, a meshgrid, or a copy for each sample."""
-        whole = np.asarray(file[name][(slice(None),) * len(file[name].shape)], float)
+        whole = file[name].whole()
         along = [i for i in range(whole.ndim) if np.ptp(whole, axis=i).any()]
         if len(along) != 1 or (whole.shape == self.frame.shape and along != [axis]):
-            raise file.unclear(
-                f"{name} does not vary along axis {axis} of the grid alone",
-                "List data.coordinates in the order of the axes. All samples must share them.",
+            raise LayoutError(
+                file,
+                f"{name} does not vary along axis {axis} of the grid alone: coordinates come in "
+                "the order of the axes, and all samples share them",
             )
         return np.moveaxis(whole, along[0], -1).reshape(-1, whole.shape[along[0]])[0]
 
@@ -66,7 +70,7 @@ def require_alike(first: Contents, other: Contents, frame: Frame) -> None:
         return {
             "input channels": sum(field.channels for field in contents.inputs),
             "target channels": sum(field.channels for field in contents.targets),
-            "times": [field.moments for field in [*contents.inputs, *contents.targets]],
+            "times": [field.steps for field in [*contents.inputs, *contents.targets]],
             "function spaces": [str(space) for space in contents.frame.spaces],
         }
 

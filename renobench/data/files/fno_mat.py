@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
-from renobench.data.files.arrays import ArrayFile
+from renobench.data.files.array_file import ArrayFile
 from renobench.data.files.contents import Contents
-from renobench.data.files.reader import Reader
-from renobench.data.files.views import AxisName, Field, Times
+from renobench.data.files.field import AxisName, Field, LayoutError, Times
+from renobench.data.files.trajectories import TrajectoryReader
 from renobench.support.options import option
 
 # The input, the target, the target's axes and the frame: Darcy, Burgers and Navier-Stokes.
+# Darcy's solver ends by interpolating onto cell centres.
 _LAYOUTS: tuple[tuple[str, str, list[AxisName], str], ...] = (
-    ("coeff", "sol", ["sample", "x", "y"], "nodes"),
+    ("coeff", "sol", ["sample", "x", "y"], "centres"),
     ("a", "u", ["sample", "x"], "periodic"),
     ("a", "u", ["sample", "x", "y", "time"], "periodic"),
 )
@@ -18,7 +19,7 @@ _LAYOUTS: tuple[tuple[str, str, list[AxisName], str], ...] = (
 
 @option("data", "fno_mat")
 @dataclass(frozen=True, kw_only=True)
-class FNOMat(Reader):
+class FNOMat(TrajectoryReader):
     """For Navier-Stokes the input is the initial state `a`, or `u` at an `input_time` if given."""
 
     input_time: Times | None = None  # type: ignore[assignment]
@@ -31,4 +32,4 @@ class FNOMat(Reader):
                     source = Field(file, second, axes, self.input_time)
                 target = Field(file, second, axes, self.target_time)
                 return Contents([source], [target], self.frame_for([source, target], kind))
-        raise file.unclear("This is no layout of the FNO paper", "Read it with data=file.")
+        raise LayoutError(file, "This is no layout of the FNO paper")

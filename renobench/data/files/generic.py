@@ -1,75 +1,102 @@
 """`data=file`: any arrays, with whatever their shapes leave in doubt said in the config."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from renobench.data.files.arrays import ArrayFile, open_file
+from renobench.data.files.array_file import ArrayFile, open_file
 from renobench.data.files.contents import Contents
-from renobench.data.files.dimensions import matched, require_aligned, require_order
+from renobench.data.files.dimensions import coordinate_names, matched, placed_axes, require_aligned
+from renobench.data.files.field import GRID_AXES, AxisName, Field
 from renobench.data.files.reader import Paths, Reader, listed
-from renobench.data.files.views import GRID_AXES, AxisName, Field
+from renobench.data.files.trajectories import TrajectoryReader
 from renobench.frames import KINDS, Scattered
 from renobench.support.errors import UserError
 from renobench.support.options import option
 
-_USUAL_NAMES = (
-    ("x", "y"),
-    ("input", "target"),
-    ("inputs", "targets"),
-    ("input", "output"),
-    ("a", "u"),
-)
+_USUAL_PAIRS = [
+    (group + a, group + b)
+    for group in ("", "train/")
+    for a, b in map(str.split, ["x y", "input target", "inputs targets", "input output", "a u"])
+]
 _MAX_GUESSED_CHANNELS, _MIN_GUESSED_POINTS = 4, 8
 _SPLIT = re.compile(r"(?:train|test)(?:ing)?", re.IGNORECASE)
 
 
 @option("data", "file")
 @dataclass(frozen=True, kw_only=True)
-class File(Reader):
-    input: str | list[str] | None = None  # Several arrays become channels.
+class File(TrajectoryReader):
+    """Arrays in an HDF5, NetCDF, zarr, .npy, .npz, .pt or .mat file. `frame` is required.
+
+    Attributes:
+        input: The name of an array, or several that become channels. Usual names are found.
+        target: The same for the targets.
+        target_path: The file of the targets, if they have one of their own.
+        test_target_path: The same, for each of `test_path`.
+        axes: The role of each axis, out of sample, time, channel, x, y and z.
+        target_axes: Those of the targets, if they are not `axes`.
+        coordinates: For each axis of the grid, the array with its positions.
+    """
+
+    input: str | list[str] | None = None
     target: str | list[str] | None = None
-    target_path: str | Path | None = None  # If the targets have a file of their own.
-    test_target_path: Paths = None  # The same, for each of `test_path`.
+    target_path: str | Path | None = None
+    test_target_path: Paths = None
     axes: list[AxisName] | None = None
-    target_axes: list[AxisName] | None = None  # If they are not `axes`.
-    coordinates: list[str] | None = None  # For each grid axis, the array with its positions.
+    target_axes: list[AxisName] | None = None
+    coordinates: list[str] | None = None
+
+    layout_remedy = (
+        "Check data.input, data.target and data.coordinates, and name each axis once in data.axes "
+        "or data.target_axes, using x before y."
+    )
 
     def contents(self, file: ArrayFile) -> Contents:
         other = self._target_file(file)
-        return self._contents(file, other, *self._names(file, other))
+        return self._pairs(file, other, *self._names(file, other))
+
+    def input_contents(self, file: ArrayFile) -> Contents:
+        fields = [
+            self._input(file, name) for name in _chosen(file, self.input, _usual_inputs(file))
+        ]
+        return self._contents([matched(field, fields[:1]) for field in fields], [], fields[0])
 
     def tested_on(self, path: str, target_path: str | None = None) -> Reader:
         if self.target_path and not target_path:
             raise UserError("This run's targets have their own file. Add eval.test_target_path.")
         if target_path and not self.target_path:
             raise UserError("This run's targets lie with its inputs. Drop eval.test_target_path.")
-        n_train = len(self._views[0][0])
-        return replace(self, test_path=path, test_target_path=target_path, n_train=n_train)
+        return replace(
+            self, test_path=path, test_target_path=target_path, n_train=self._train_count
+        )
 
     def own_test(self, file: ArrayFile) -> Contents | None:
         """The arrays with "test" in their names where the chosen ones have "train"."""
         other = self._target_file(file)
         inputs, targets = self._names(file, other)
-        twins = _test_twins(file, inputs), _test_twins(other, targets)
-        if all(twins) and not {*twins[0], *twins[1]} & {*inputs, *targets}:
-            return self._contents(file, other, *twins)
+        names = _test_names(file, inputs), _test_names(other, targets)
+        if all(names) and not {*names[0], *names[1]} & {*inputs, *targets}:
+            return self._pairs(file, other, *names)
         return None
 
-    def _contents(
+    def _pairs(
         self, file: ArrayFile, other: ArrayFile, inputs: list[str], targets: list[str]
     ) -> Contents:
-        fields = (
-            [self._input(file, name, self._leads[:1]) for name in inputs],
-            [self._target(other, name, self._leads) for name in targets],
+        references = self._references
+        return self._contents(
+            [matched(self._input(file, name), references[:1]) for name in inputs],
+            [matched(self._target(other, name), references) for name in targets],
+            references[0],
         )
-        first, *others = *fields[0], *fields[1]
-        require_aligned(first, self._leads[0], same_points=False)
+
+    def _contents(self, inputs: list[Field], targets: list[Field], reference: Field) -> Contents:
+        first, *others = *inputs, *targets
+        file = first.file
+        require_aligned(first, reference, same_points=False)
         for field in others:
             require_aligned(field, first, same_points=True)
-        require_order(first, self.coordinates or [])
+        coordinates = coordinate_names(self.coordinates or [], first, reference)
         if self.frame is None:
             kinds = [kind for kind, axis in KINDS.items() if not issubclass(axis, Scattered)]
             raise file.unclear(
@@ -78,24 +105,19 @@ class File(Reader):
                 "centres at (j+½)/n, nodes at j/(n−1), or open_nodes at j/n. "
                 f"All frames: {', '.join(kinds)}.",
             )
-        contents = Contents(*fields, self.frame_for([*fields[0], *fields[1]], self.frame))
-        return (
-            contents.located(file, self.coordinates, keep_kind=True)
-            if self.coordinates
-            else contents
-        )
+        contents = Contents(inputs, targets, self.frame_for(inputs + targets, self.frame))
+        return contents.located(file, coordinates, keep_kind=True) if coordinates else contents
 
     @cached_property
-    def _leads(self) -> tuple[Field, Field]:
+    def _references(self) -> tuple[Field, Field]:
         """The first training input and target, which the named dimensions of all others follow."""
-        file = self.open_file(self.path)
+        [file] = self.files(Path(self.path))
         other = self._target_file(file)
         [input_name, *_], [target_name, *_] = self._names(file, other)
-        first = self._input(file, input_name, [])
+        first, target = self._input(file, input_name), self._target(other, target_name)
         if not self.target_axes:
-            return first, self._target(other, target_name, [first])
-        target = self._target(other, target_name, [])
-        named = matched(target.array, target.axes, [first])
+            return first, matched(target, [first])
+        named, _ = placed_axes(target, [first])
         if {a for a, b in zip(named, target.axes, strict=True) if a != b} - {"time", "channel"}:
             raise UserError(
                 f"By the names of its dimensions, {target_name} lies beside {first} "
@@ -103,13 +125,12 @@ class File(Reader):
             )
         return first, target
 
-    def _input(self, file: ArrayFile, name: str, leads: Sequence[Field]) -> Field:
-        axes = _axes(file, name, self.axes, "axes")
-        return Field(file, name, matched(file[name], axes, leads), self.input_time)
+    def _input(self, file: ArrayFile, name: str) -> Field:
+        return Field(file, name, _axes(file, name, self.axes, "data.axes"), self.input_time)
 
-    def _target(self, file: ArrayFile, name: str, leads: Sequence[Field]) -> Field:
-        axes = _axes(file, name, self.target_axes or self.axes, "target_axes")
-        return Field(file, name, matched(file[name], axes, leads), self.target_time)
+    def _target(self, file: ArrayFile, name: str) -> Field:
+        axes = _axes(file, name, self.target_axes or self.axes, "data.target_axes")
+        return Field(file, name, axes, self.target_time)
 
     def _target_file(self, file: ArrayFile) -> ArrayFile:
         if self.target_path is None:
@@ -125,45 +146,61 @@ class File(Reader):
         return open_file(targets[list(map(Path, inputs)).index(file.path)])
 
     def _names(self, file: ArrayFile, other: ArrayFile) -> tuple[list[str], list[str]]:
-        """The arrays that the user named, each file's only one, or a pair with the usual names."""
-        pairs = [(folder + a, folder + b) for a, b in _USUAL_NAMES for folder in ("", "train/")]
-        usual = [(a, b) for a, b in pairs if a in file.arrays and b in other.arrays]
-        # Beside an array with more axes, x and y are likely to be its coordinates.
-        most = max((len(array.shape) for array in other.arrays.values()), default=0)
-        usual = [
-            (a, b) for a, b in usual if max(len(file[a].shape), len(other[b].shape)) >= max(most, 2)
-        ]
-        names = []
-        for side, (source, given) in enumerate([(file, self.input), (other, self.target)]):
-            if given:
-                names.append(listed(given))
-            elif len(variables := source.variables()) == 1:
-                names.append(variables)
-            elif len(usual) == 1 and not (self.input or self.target):
-                names.append([usual[0][side]])
-            else:
-                raise source.unclear(
-                    "It is not clear which arrays to use", "Add data.input=NAME data.target=NAME."
-                )
-        return names[0], names[1]
+        """The arrays of the inputs in `file`, and those of the targets in `other`."""
+        usual = [] if self.input or self.target else _usual_pairs(file, other)
+        return (
+            _chosen(file, self.input, [name for name, _ in usual]),
+            _chosen(other, self.target, [name for _, name in usual]),
+        )
 
 
-def _test_twins(file: ArrayFile, names: list[str]) -> list[str]:
+def _chosen(file: ArrayFile, given: str | list[str] | None, usual: list[str]) -> list[str]:
+    """The arrays that the user named, or the file's only one, or the only one with a usual name."""
+    if given:
+        return listed(given)
+    for candidates in (file.variables(), usual):
+        if len(candidates) == 1:
+            return candidates
+    raise file.unclear(
+        "It is not clear which arrays to use", "Add data.input=NAME data.target=NAME."
+    )
+
+
+def _usual_pairs(file: ArrayFile, other: ArrayFile) -> list[tuple[str, str]]:
+    # Beside an array with more axes, x and y are likely to be its coordinates.
+    most = max([2, *(len(array.shape) for array in other.arrays.values())])
+    return [
+        (a, b)
+        for a, b in _USUAL_PAIRS
+        if a in file.arrays and b in other.arrays
+        if max(len(file[a].shape), len(other[b].shape)) >= most
+    ]
+
+
+def _usual_inputs(file: ArrayFile) -> list[str]:
+    """The arrays with an input's usual name, for a file that need not have targets."""
+    most = max([2, *(len(array.shape) for array in file.arrays.values())])
+    alone = {a for a, _ in _USUAL_PAIRS if a in file.arrays and len(file[a].shape) == most}
+    return [a for a, _ in _usual_pairs(file, file)] or list(alone)
+
+
+def _test_names(file: ArrayFile, names: list[str]) -> list[str]:
     """For all `names` or none: strain_test for strain_train, and X_Test for X_Training."""
 
-    def is_twin(name: str, other: str) -> bool:
+    def is_test_of(name: str, other: str) -> bool:
         same_stem = _SPLIT.split(name.strip("/")) == _SPLIT.split(other)
         return same_stem and other.lower().count("test") > name.lower().count("test")
 
-    twins = [[other for other in file.arrays if is_twin(name, other)] for name in names]
-    return [found[0] for found in twins] if all(twins) else []
+    found = [[other for other in file.arrays if is_test_of(name, other)] for name in names]
+    return [candidates[0] for candidates in found] if all(found) else []
 
 
 def _axes(file: ArrayFile, name: str, given: list[AxisName] | None, key: str) -> list[AxisName]:
+    """The axes of an array: those `given` in the config's `key`, or what its shape makes plain."""
     shape = file[name].shape
     if given:
         if "sample" not in given:
-            raise file.unclear(f"data.{key} names no sample axis", "Add one to the list.")
+            raise file.unclear(f"{key} names no sample axis", "Add one to the list.")
         # An array may lack the time or the channel axis of its partner, if it is clear which.
         options = [
             [a for a in given if a not in gone]
@@ -187,6 +224,5 @@ def _axes(file: ArrayFile, name: str, given: list[AxisName] | None, key: str) ->
     ]
     raise file.unclear(
         f"The shape {tuple(shape)} of {name} leaves its axes in doubt",
-        "Name them with sample, time, channel, x, y and z, "
-        f"as in data.{key}=[{','.join(example)}].",
+        f"Name them with sample, time, channel, x, y and z, as in {key}=[{','.join(example)}].",
     )

@@ -2,17 +2,18 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from renobench.data.files.arrays import ArrayFile
+from renobench.data.files.array import Array
+from renobench.data.files.array_file import ArrayFile
+from renobench.data.files.field import GRID_AXES
+from renobench.data.files.formats import as_numpy
 from renobench.data.files.generic import File
-from renobench.data.files.views import GRID_AXES
 from renobench.data.source import Source
 from renobench.support import storage
 from renobench.support.errors import UserError, one_line
@@ -51,7 +52,8 @@ def from_tensors(
         n_test=n_test,
         resolution=resolution,
     )
-    file = ArrayFile(Path("tensors"), digest.hexdigest()[:16], arrays)
+    root = {name: Array.of(array) for name, array in arrays.items()}
+    file = ArrayFile(Path("tensors"), digest.hexdigest()[:16], root)
     source = Tensors(**asdict(settings), file=file, arrays=arrays)
     source.layout()  # A shape that is wrong is reported where it was given.
     return source
@@ -64,8 +66,8 @@ class Tensors(File):
     file: ArrayFile = field(repr=False)
     arrays: dict[str, np.ndarray] = field(repr=False, compare=False)
 
-    def open_file(self, path: str | Path) -> ArrayFile:
-        return self.file if path in (self.path, Path(self.path)) else super().open_file(path)
+    def files(self, path: Path) -> list[ArrayFile]:
+        return [self.file] if path == Path(self.path) else super().files(path)
 
     def as_option(self, cache: Path) -> Option:
         """Save the arrays in `cache`, unless they are there, and give `data=file` on them."""
@@ -74,17 +76,13 @@ class Tensors(File):
             storage.make_folder(path.parent)
             with storage.atomic(path) as temporary, temporary.open("wb") as output:
                 np.savez(output, allow_pickle=False, **self.arrays)
-        settings = {key: getattr(self, key) for key in File.__dataclass_fields__}
+        settings = {key.name: getattr(self, key.name) for key in fields(File)}
         return replace(File(**settings), path=path).as_option(cache)
 
 
 def _as_array(values: Tensor | ArrayLike, name: str) -> np.ndarray:
     try:
-        if isinstance(values, Tensor):
-            values = (values.float() if values.dtype == torch.bfloat16 else values).numpy(
-                force=True
-            )
-        array = np.array(values, order="C")
+        array = np.array(as_numpy(values) if isinstance(values, Tensor) else values, order="C")
     except (TypeError, ValueError, RuntimeError) as error:
         raise UserError(f"{name} is no array ({one_line(error)}). Stack its samples.") from error
     if array.dtype.kind not in "biuf":

@@ -11,19 +11,22 @@ import torch
 from torch import Tensor
 
 from renobench.data.fields import gaussian_field
-from renobench.data.generator import PeriodicGenerator
+from renobench.data.generator import PeriodicGenerator, RefinedGenerator
 from renobench.data.pde.integrator import ETDRK4, Nonlinear
 from renobench.data.pde.spectral import SpectralGrid
 from renobench.frames import Frame
-from renobench.kernels.chunks import chunks
+from renobench.kernels.chunks import chunk_size, chunks
+from renobench.measures.norms import norms
+from renobench.measures.round_off import MARGIN, noise_like
 from renobench.support.errors import UserError
 from renobench.support.options import DEFAULT
-from renobench.support.schema import Count, NonNegative, Positive
+from renobench.support.schema import NonNegative, Positive
 
 _RATE_PER_STEP = 1.5  # RK4 is stable up to 2.8.
 _MIN_STEPS, _MAX_STEPS = 32, 10**6
 _STEPS_PER_STAGE = 4
 _LEAST_REMAINDER = 1e-14  # Float32 cannot square much less.
+_MAX_ROUND_OFF, _MAX_PROBES = 1e-3, 8
 _MAX_TAIL = 2e-3  # The share of a solution's norm that its top tenth of wavenumbers may hold.
 
 
@@ -64,19 +67,14 @@ class LinearProblem(Problem):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evolution(Problem):
+class Evolution(RefinedGenerator, Problem):
     """u(0) ↦ u(time) for ∂ₜu = L u + N(u), solved with all the modes of a finer grid."""
 
     time: Positive = DEFAULT
-    truth_resolution: Count = DEFAULT
 
     degree: ClassVar[int] = 2  # of the polynomial N
     revision = 1
     chunk_scale = 32  # Enough samples that many share a step count.
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_finer(self.truth_resolution, self.resolution)
 
     @property
     @abstractmethod
@@ -87,10 +85,6 @@ class Evolution(Problem):
         """The symbol of L, which is real."""
         return self.diffusion * grid.laplacian
 
-    def damping(self, wavenumber: int = 1) -> float:
-        """The exponent by which diffusion alone would shrink a wave until the end."""
-        return self.diffusion * (2 * math.pi * wavenumber) ** 2 * self.time
-
     @abstractmethod
     def nonlinear(self, grid: SpectralGrid) -> Nonlinear:
         """N, from spectrum to spectrum."""
@@ -99,16 +93,13 @@ class Evolution(Problem):
     def rate(self, grid: SpectralGrid, spectrum: Tensor) -> Tensor:
         """For each sample, a bound on how fast N turns or damps any mode."""
 
-    def truth_frame(self) -> Frame:
-        return self.layout().frame.at(self.truth_resolution)
-
     def solve(self, values: Tensor, steps: int | None = None) -> Tensor:
         """Unless `steps` is given, each sample gets a count of its own, whatever its batch."""
         grid = SpectralGrid(Frame.of("periodic", values.shape[2:]), self.degree, values)
         state, nonlinear = grid.load(values), self.nonlinear(grid)
         before = state.flatten(1).norm(dim=1)
         # A mean that is only round-off would outlast a solution that decays.
-        noise = 10 * torch.finfo(values.dtype).eps * before.view(-1, *[1] * (state.ndim - 1))
+        noise = MARGIN * torch.finfo(values.dtype).eps * before.view(-1, *[1] * (state.ndim - 1))
         state.masked_fill_((grid.shell == 0) & (state.abs() < noise), 0)
         counts = np.array([steps or self._steps(r) for r in self.rate(grid, state).tolist()])
         # L is real, so the steps take the two parts of each mode as real numbers, which is faster.
@@ -117,7 +108,7 @@ class Evolution(Problem):
         def on_parts(u: Tensor) -> Tensor:
             return torch.view_as_real(nonlinear(torch.view_as_complex(u)))
 
-        stiffness = 0 if steps else self.dim * self.damping(self.bandlimit) / self.time
+        stiffness = 0 if steps else self.dim * self.diffusion * (2 * math.pi * self.bandlimit) ** 2
         for count in np.unique(counts).tolist():
             alike = np.flatnonzero(counts == count).tolist()
             for size, repeats in _stages(self.time / count, count, stiffness):
@@ -129,6 +120,21 @@ class Evolution(Problem):
                     parts[alike[part]] = u
         self._require_resolved(grid, state, before)
         return grid.unload(state)
+
+    def verify(self, inputs: Tensor, targets: Tensor) -> None:
+        """Refuse an equation that amplifies round-off, by solving again from rounded inputs.
+
+        That happens in chaos, and where round-off breaks a symmetry and then outgrows the solution.
+        """
+        count = min(chunk_size(inputs.shape[2:]), _MAX_PROBES)
+        probes = torch.arange(count) % len(inputs)
+        start, end = inputs[probes].float(), targets[probes]
+        again = self.solve(start * (1 + torch.finfo(start.dtype).eps * noise_like(start)))
+        if not (norms(again - end) <= _MAX_ROUND_OFF * norms(end)).all():
+            raise UserError(
+                f"Round-off grows to more than {_MAX_ROUND_OFF:.1%} of the {self.name} solution. "
+                "Lower data.time, or raise data.bandlimit."
+            )
 
     def _steps(self, rate: float) -> int:
         needed = max(self.time * rate / _RATE_PER_STEP, _MIN_STEPS)
@@ -162,11 +168,3 @@ def _stages(size: float, count: int, stiffness: float) -> list[tuple[float, int]
         return [(size, count)]
     short = [size / 2**n for n in range(math.ceil(math.log2(size * stiffness)), 0, -1)]
     return [*((s, _STEPS_PER_STAGE) for s in [short[0], *short]), (size, count - _STEPS_PER_STAGE)]
-
-
-def require_finer(truth_resolution: int, resolution: int) -> None:
-    if truth_resolution <= resolution:
-        raise UserError(
-            f"The solver's grid of {truth_resolution} points must be finer than the stored one. "
-            f"Set data.truth_resolution={2 * resolution}."
-        )
