@@ -11,16 +11,12 @@ import h5py
 import numpy as np
 import scipy.io
 import torch
-import yaml
 
 from benchmarks.harness import DEVICE, Cost, Line, costs, if_elsewhere, peak_of
 from renobench import resample
 from renobench.data.pde.spectral import SpectralGrid
 from renobench.data.source import Source
-from renobench.support.conf import CONF
-from renobench.support.options import Option
-
-OPTIONS = {path.stem: yaml.safe_load(path.read_text()) for path in (CONF / "data").glob("*.yaml")}
+from renobench.support.options import Option, option_names, packaged
 
 
 def source(name: str, **changes: Any) -> Any:
@@ -28,7 +24,7 @@ def source(name: str, **changes: Any) -> Any:
 
 
 def generators(folder: Path) -> Iterator[Line]:
-    for name in sorted(name for name, option in OPTIONS.items() if "path" not in option):
+    for name in (name for name in option_names("data") if "path" not in packaged("data", name)):
         yield Line(f"generate {name}", Cost(*peak_of(partial(source(name).open, folder, DEVICE))))
     small, large = (
         Cost(

@@ -16,7 +16,6 @@ from renobench.data.pde.darcy import Darcy
 from renobench.data.random_pairs import RandomPairs
 from renobench.data.source import Source
 from renobench.frames import change_frame
-from renobench.support.conf import CONF
 from renobench.support.errors import UserError
 from renobench.support.options import Option, option_names, packaged
 

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from renobench.data.files.views import View
 from renobench.frames import Frame, change_frame
 from renobench.measures.round_off import MARGIN, ZERO
 
@@ -34,23 +35,27 @@ _COARSENINGS: tuple[Coarsening, ...] = (change_frame, _subsampled, _averaged)
 
 
 class Fingerprints:
-    """Those of the inputs or the targets of a set on `frame`, to compare with sets on `others`."""
+    """Those of the inputs or the targets in a `view`, to compare with sets on `others`."""
 
-    def __init__(self, frame: Frame, others: Iterable[Frame]) -> None:
-        self.frame = frame
-        self._pieces: dict[tuple[Frame, Coarsening], list[np.ndarray]] = {
-            self._key(other, way): [] for other in others for way in _COARSENINGS
+    def __init__(self, view: View, others: Iterable[Frame]) -> None:
+        self.frame, self._count = view.native, 0
+        # Allocated at once: small results between the large pieces would fragment the heap.
+        self._tables = {
+            self._key(other, way): np.empty((*view.shape[:2], 1 + _PRODUCTS))
+            for other in others
+            for way in _COARSENINGS
         }
 
     def add(self, values: Tensor) -> None:
-        """Take the next samples, (sample, channel, *grid)."""
-        values = values.double()
-        for (coarse, way), pieces in self._pieces.items():
+        """Take the view's next samples, (sample, channel, *grid)."""
+        values, rows = values.double(), slice(self._count, self._count + len(values))
+        for (coarse, way), table in self._tables.items():
             coarsened = values if coarse == self.frame else way(values, self.frame, coarse)
-            pieces.append(_fingerprint(coarsened).numpy().copy())
+            table[rows] = _fingerprint(coarsened).numpy()
+        self._count = rows.stop
 
     def beside(self, other: Frame, way: Coarsening) -> np.ndarray:
-        return np.concatenate(self._pieces[self._key(other, way)])
+        return self._tables[self._key(other, way)]
 
     def _key(self, other: Frame, way: Coarsening) -> tuple[Frame, Coarsening]:
         if math.prod(other.shape) >= math.prod(self.frame.shape):
@@ -81,8 +86,7 @@ def find_copies(train: list[Fingerprints], test: list[Fingerprints]) -> list[int
 def _fingerprint(values: Tensor) -> Tensor:
     """(sample, channel, 1 + products): how far round-off may move the products, and then those."""
     points, random = values.flatten(2), torch.Generator().manual_seed(0)
-    mean = points.mean(2, keepdim=True)
-    variation = (points - mean).norm(dim=2, keepdim=True) / math.sqrt(points.shape[2])
+    variation, mean = torch.std_mean(points, 2, correction=0, keepdim=True)
     # The mean gets no margin, so that a large offset does not make all samples alike.
     tolerance = MARGIN * ZERO * variation + ZERO / MARGIN * mean.abs()
     # Each random function is a product of one factor per axis, which takes no memory to speak of.

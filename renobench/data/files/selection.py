@@ -96,7 +96,7 @@ def _read_once(name: str, selections: Sequence[Selection]) -> tuple[list[str], l
 
         for selection in selections:
             others = [other.frame for other in (tests if selection is train else [train])]
-            prints.append([Fingerprints(selection.frame, others) for _ in selection.views])
+            prints.append([Fingerprints(view, others) for view in selection.views])
             for view, fingerprints in zip(selection.views, prints[-1], strict=True):
                 digests.append(checked_digest(view, partial(observe, fingerprints)))
     return digests, [find_copies(prints[0], test) for test in prints[1:]]

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scipy import sparse
-from scipy.sparse.linalg import splu
 from torch import Tensor
 
 from renobench.data.fields import gaussian_field
@@ -94,6 +92,9 @@ def cell_means(values: Tensor, size: int) -> Tensor:
 
 def pressure(a: np.ndarray, source: np.ndarray) -> np.ndarray:
     """Solve −∇·(a∇u) = source by finite volumes, which are of second order where a is smooth."""
+    from scipy import sparse  # Slow to import, and needed for no other data.
+    from scipy.sparse.linalg import splu
+
     n = len(a)
     jumps = sparse.eye_array(n + 1, n) - sparse.eye_array(n + 1, n, k=-1)  # across each face
     matrix = sparse.csc_array((n * n, n * n))
