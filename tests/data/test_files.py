@@ -369,7 +369,7 @@ def test_an_error_names_the_arrays_that_are_not_real():
 def test_no_job_is_skipped_after_its_file_has_changed(cli):
     line = f"run data=file data.path=d.npz data.frame=periodic {QUICK} eval.resolutions=[9]"
     test = "eval-resolution runs=run eval.test_path=t.npz eval.resolutions=[8] hydra.run.dir=more"
-    np.savez("d.npz", x=X, y=Y), np.savez("t.npz", x=X, y=-Y)
+    np.savez("d.npz", x=X, y=Y), np.savez("t.npz", x=X, y=Y)
     assert "Testing on samples 8 to 9 of d.npz" in cli(f"{line} hydra.run.dir=run")
     assert "Skipping" in cli(f"{line} resume=run")
     cli(test)
