@@ -1,11 +1,8 @@
 """A check for users' own test suites."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
-
-import numpy as np
-from torch import Tensor, nn
 
 from renobench.diagnostics.audit import audit
 from renobench.measures.results import TOLERANCE
@@ -13,8 +10,8 @@ from renobench.support.errors import UserError
 
 
 def assert_representation_equivalent(
-    model: nn.Module,
-    inputs: Tensor | np.ndarray,
+    model: Callable[..., Any],
+    inputs: Any,
     tolerance: float = TOLERANCE,
     resolutions: Sequence[int] | None = None,
     **options: Any,

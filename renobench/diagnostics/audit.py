@@ -1,179 +1,259 @@
-"""Does a model depend on its grid, in which layer, and why?"""
+"""Does a model depend on its grid, in which line, and why?"""
 
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from renobench.diagnostics.adapter import Adapter, as_module
+from renobench.diagnostics.arguments import Name, as_grid, grid_of, read_arguments, split_call
 from renobench.diagnostics.findings import Audit
-from renobench.diagnostics.layers import audit_layers
-from renobench.diagnostics.tracing import preserved
+from renobench.diagnostics.locating import Search, fixed_grid, locate
+from renobench.diagnostics.steps import unless_it_fails
+from renobench.diagnostics.tracing import attributes_preserved, preserved
+from renobench.diagnostics.waiting import progress_if_slow
 from renobench.frames import Frame, change_frame
-from renobench.frames.arguments import as_tensor, whole_numbers
+from renobench.frames.arguments import whole_numbers
 from renobench.frames.spectrum import shell_spectrum
 from renobench.kernels.chunks import chunks
 from renobench.measures.aliasing import aliasing_error
 from renobench.measures.batch import Batch, run_on
-from renobench.measures.evaluation import measure
+from renobench.measures.evaluation import EXTRAS, measure
+from renobench.measures.memory import in_batches_that_fit, is_out_of_memory
 from renobench.measures.norms import norms, relative
 from renobench.measures.precision import evaluating, placed
-from renobench.measures.resolutions import audit_resolutions
-from renobench.measures.results import TOLERANCE, Verdict, verdict
+from renobench.measures.resolutions import audit_resolutions, traced_resolutions
+from renobench.measures.results import TOLERANCE, Measures, Verdict, verdict
 from renobench.measures.round_off import in_float64, levels
-from renobench.measures.wrapper import ChannelsLast, frame_for, is_wrapped
+from renobench.measures.wrapper import frame_for, is_wrapped
 from renobench.support.errors import UserError, one_line
 from renobench.support.limits import require_grid_room
 
-_LAYER_SAMPLES = 2
+if TYPE_CHECKING:
+    from renobench.diagnostics.clouds import CloudAudit
+
+_LARGE_GRID = 2**14  # From so many points on, one sample is traced and not two.
 
 
 def audit(
-    model: nn.Module,
-    inputs: Tensor | np.ndarray,
+    model: Callable[..., Any],
+    inputs: Any,
     resolutions: Sequence[int] | None = None,
     *,
+    kwargs: Mapping[str, Any] | None = None,
     tolerance: float = TOLERANCE,
     frame: Frame | str | Sequence[str] | None = None,
     channels_last: bool = False,
+    grid: Sequence[int] | None = None,
+    read: Mapping[Name, str] | None = None,
     worst_case: bool = False,
-) -> Audit:
+    positions: Name | None = None,
+    quadrature: Name | None = None,
+    fixed: Name | Sequence[Name] | None = None,
+) -> Audit | CloudAudit:
     """Measure how `model` depends on its grid. It needs no targets, and is left as it was.
 
-    `inputs` are (batch, channel, *grid) on the grid that the model is meant for, whose kind
-    `frame` names: by default periodic, or the training frame's for one of our models.
-    With `channels_last`, both they and the model's tensors are (batch, *grid,
-    channel). `resolutions` count the points on the first axis; by default they are odd and even
-    ones up to twice the inputs'. `worst_case` adds a search for the input with the largest ε.
+    Args:
+        model: A module or a function. It may return any containers of tensors.
+        inputs: A tensor (batch, channel, *grid) on the grid that the model is meant for, or a
+            tuple of positional arguments. Fields among them are resampled, coordinates are made
+            anew on each grid, and the rest is passed on.
+        resolutions: The points on the grid's first axis. By default, odd and even numbers up to
+            twice the inputs'.
+        kwargs: The model's keyword arguments, which are read likewise.
+        tolerance: The largest ε, relative to the output's variation, of an equivalent model.
+        frame: The grid's kind: by default periodic, or the training frame's for our own models.
+        channels_last: The fields are (batch, *grid, channel).
+        grid: The grid's shape, if it is flattened or the fields have further axes, such as time.
+        read: Corrects how arguments are read, by index or keyword: "field", "constant",
+            "coordinates", or the coordinates' convention ("nodes", "periodic", "centres", "index").
+        worst_case: Also search for the input with the largest ε.
+        positions: With `frame="points"`, the index or keyword of a point cloud's coordinates.
+        quadrature: That of the points' weights, if the model takes any.
+        fixed: Those of tensors that are not on the cloud, such as query points.
+
+    Returns:
+        An `Audit`, or for a point cloud a `CloudAudit`.
     """
-    if not isinstance(model, nn.Module):
-        raise UserError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
+    module, (args, keywords) = as_module(model), split_call(inputs, kwargs)
     if not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
         raise UserError(f"The tolerance must be a positive number, such as 1e-5, not {tolerance}.")
-    samples = _standard(inputs, channels_last)
-    grid = tuple(samples.shape[2:])
-    base = frame or frame_for(model, grid)
-    base = base if isinstance(base, Frame) else Frame.of(base, grid)
-    # No open_nodes frame spans another, so the values are read as lying on nodes with both ends.
-    base = base.resized(grid, [axis.kind.removeprefix("open_") for axis in base.axes])
-    frames = _frames(base, resolutions)
-    runner = ChannelsLast(model) if channels_last else model
-    facts: dict[str, Any] = {
-        "tolerance": tolerance,
-        "frame": str(base),
-        "bandlimit": base.axes[0].bandlimit,
-    }
-    result = partial(Audit, **facts, wrapped=is_wrapped(model))
+    if frame == "points":
+        for_grids = {
+            "resolutions": resolutions,
+            "grid": grid,
+            "read": read,
+            "worst_case": worst_case,
+        }
+        if unused := [name for name, given in for_grids.items() if given not in (None, False)]:
+            raise UserError(f'{unused[0]} is for grids. Leave it out with frame="points".')
+        if positions is None:
+            raise UserError("A point cloud needs positions=: the index or keyword of its points.")
+        from renobench.diagnostics.clouds import audit_cloud
 
-    with preserved(model), evaluating(model):
-        if obstacle := _obstacle(runner, _largest(samples, base, norms, model), base):
-            return result(verdict=Verdict(None, obstacle), measures=[], layers=[], spectra={})
-        measures = measure(runner, samples, base, frames, tolerance=tolerance)
-        ran = {f: m for f, m in zip(frames, measures, strict=True) if m.eps_l2 is not None}
-        judged = [f for f, m in ran.items() if m.is_judged]
-        hardest = max(judged, key=lambda f: ran[f].eps_l2 or 0, default=base)
-        values = _largest(
-            samples,
-            hardest,
-            lambda c: norms(aliasing_error(runner, Batch(c, base), hardest).error),
-            model,
+        cloud: dict[str, Any] = {"positions": positions, "quadrature": quadrature, "fixed": fixed}
+        return audit_cloud(model, args, keywords, tolerance=tolerance, **cloud)
+    if (positions, quadrature, fixed) != (None, None, None):
+        raise UserError('positions, quadrature and fixed are for point clouds. Add frame="points".')
+    if not isinstance(frame, Frame):
+        shape = grid_of((args, keywords), channels_last) if grid is None else as_grid(grid)
+        frame = Frame.of(frame, shape) if frame else frame_for(module, shape)
+    # No open_nodes frame spans another, so the values are read as lying on nodes with both ends.
+    base = frame.resized(frame.shape, [axis.kind.removeprefix("open_") for axis in frame.axes])
+    adapter = Adapter(module, read_arguments(args, keywords, base, channels_last, read))
+    with preserved(module), evaluating(adapter):
+        try:
+            return _audit(adapter, _frames(base, resolutions), tolerance, worst_case)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            message = "The audit ran out of memory. Give inputs on a coarser grid."
+            raise UserError(message) from error
+
+
+def _audit(adapter: Adapter, frames: list[Frame], tolerance: float, worst_case: bool) -> Audit:
+    base, samples = adapter.arguments.frame, adapter.arguments.values()
+    result = Audit(
+        verdict=Verdict(None, ""),
+        tolerance=tolerance,
+        frame=str(base),
+        bandlimit=base.axes[0].bandlimit,
+        wrapped=is_wrapped(adapter),
+        arguments=adapter.arguments.describe(),
+    )
+    # The tapes come last, and must see the model fill its caches to name the lines that do.
+    with progress_if_slow("Audit") as advance:
+        with attributes_preserved(adapter.model):
+            if obstacle := _obstacle(adapter, _largest(samples, base, norms, adapter)):
+                return replace(result, verdict=Verdict(None, obstacle))
+            measures = measure(
+                adapter,
+                samples,
+                base,
+                frames,
+                extras=EXTRAS if adapter.has_grid_output else (),
+                tolerance=tolerance,
+                advance=lambda steps: advance(steps / (2 * len(frames) * len(samples))),
+            )
+            ran = {f: m for f, m in zip(frames, measures, strict=True) if m.eps_l2 is not None}
+            judged = [f for f, m in ran.items() if m.is_judged]
+            hardest = max(judged, key=lambda f: ran[f].eps_varying or 0, default=base)
+            values = change_frame(_hardest_samples(adapter, samples, hardest), base, base)
+            spectra = {f.resolution: _output_spectrum(adapter, values, f) for f in ran}
+        result = replace(
+            result, verdict=verdict(measures, tolerance), measures=measures, spectra=spectra
         )
-        values = change_frame(values, base, base)
-        double, output = (
-            in_float64(runner, Batch(values, base)),
-            run_on(runner, Batch(values, base)),
-        )
-        sizes = levels(runner, double, Batch(values, base), output)
-        if double is not None and not sizes.resolve(tolerance):
-            runner, values = double, values.double()
-        traced = runner.model if channels_last else runner
-        assert isinstance(traced, nn.Module)
-        layers = audit_layers(runner, traced, values, base, judged, tolerance)
-        spectra = {f.resolution: _output_spectrum(runner, values, base, f) for f in ran}
-        found = result(
-            verdict=verdict(measures, tolerance), measures=measures, layers=layers, spectra=spectra
-        )
-        if worst_case and judged:
-            return _with_worst_case(found, runner, samples[:64].to(values), base, hardest)
-    return found
+        if any(m.is_judged for m in measures):
+            result = in_batches_that_fit(
+                lambda count: _with_findings(
+                    result,
+                    adapter,
+                    values[:count],
+                    dict(zip(frames, measures, strict=True)),
+                    lambda share: advance(share / 2),
+                ),
+                len(values),
+            )
+    if worst_case and judged:
+        return _with_worst_case(result, adapter, placed(samples[:64], adapter), hardest)
+    return result
+
+
+def _with_findings(
+    result: Audit,
+    adapter: Adapter,
+    values: Tensor,
+    measures: Mapping[Frame, Measures],
+    advance: Callable[[float], None],
+) -> Audit:
+    base, batch = adapter.arguments.frame, Batch(values, adapter.arguments.frame)
+    judged = {frame: m for frame, m in measures.items() if m.is_judged}
+    hardest = max(judged, key=lambda frame: judged[frame].eps_varying or 0)
+    eps = max(judged[hardest].eps_varying or 0, result.tolerance)
+    with attributes_preserved(adapter.model):
+        double = in_float64(adapter, batch)
+        sizes = levels(adapter, double, batch, run_on(adapter, batch))
+        # Float32 will do where its round-off is far below the errors that are to be found.
+        if double is not None and not sizes.resolve(max(eps / 100, result.tolerance)):
+            assert isinstance(double, Adapter)
+            adapter, batch = double, batch.map(Tensor.double)
+            with attributes_preserved(adapter.model):
+                sizes = levels(adapter, None, batch, run_on(adapter, batch))
+    others = [base.at(n) for n in traced_resolutions(base.resolution)]
+    if 2 * base.resolution not in (m.resolution for m in judged.values() if not m.reason):
+        others += [frame for frame, m in judged.items() if not m.reason][-1:]
+    reported = [frame for frame in judged if frame == hardest or frame in others]
+    search = Search(reported, others, result.equivalent is False, sizes, result.tolerance)
+    found = locate(adapter, batch.input, search, advance)
+    result = replace(result, findings=found.findings, layers=found.layers)
+    if result.equivalent:
+        return replace(result, findings=[])
+    failures = [failure for failure in found.failures if failure.frame in judged or found.is_tied]
+    if not failures or (result.equivalent is False and not found.is_tied):
+        return result
+    failure = max(failures, key=lambda failure: failure.frame.resolution)
+    if found.is_tied:
+        reason = f"the model is tied to its grid, and fails on {failure.frame}"
+        result = replace(result, verdict=Verdict(False, reason))
+    return replace(result, findings=[fixed_grid(failure), *found.findings])
+
+
+def _frames(base: Frame, resolutions: Sequence[int] | None) -> list[Frame]:
+    if resolutions is None:
+        resolutions = audit_resolutions(base.resolution)
+    sizes = sorted(set(whole_numbers(resolutions, "resolutions")))
+    require_grid_room(base.shape_at(sizes[-1]), 256, "Lower the resolutions.")
+    return list(map(base.at, sizes))
+
+
+def _hardest_samples(adapter: Adapter, samples: Tensor, other: Frame) -> Tensor:
+    def eps(values: Tensor) -> Tensor:
+        return norms(aliasing_error(adapter, Batch(values, adapter.arguments.frame), other).error)
+
+    return _largest(samples, other, eps, adapter)
 
 
 def _largest(
     samples: Tensor, frame: Frame, score: Callable[[Tensor], Tensor], model: nn.Module
 ) -> Tensor:
     """The few samples with the largest `score`, which is work on `frame`, placed for `model`."""
+    count = 2 if samples[0, 0].numel() < _LARGE_GRID else 1
     best: list[tuple[float, int]] = []
     for part in chunks(len(samples), frame.shape, placed(samples[:1], model).device.type):
         scores = zip(score(placed(samples[part], model)).tolist(), itertools.count(part.start))
-        best = heapq.nlargest(_LAYER_SAMPLES, [*best, *scores])
+        best = heapq.nlargest(count, [*best, *scores])
     return placed(samples[sorted(i for _, i in best)], model)
 
 
-def _with_worst_case(
-    found: Audit, model: nn.Module, values: Tensor, frame: Frame, other: Frame
-) -> Audit:
-    from renobench.diagnostics.worst_case import worst_case
+def _obstacle(adapter: Adapter, values: Tensor) -> str | None:
+    """Show the adapter the model's outputs. Returns why ε would say nothing, if that is so."""
+    base = adapter.arguments.frame
+
+    def result_on(frame: Frame) -> list[Tensor]:
+        moved = change_frame(values, base, frame).clone()
+        return adapter.call(adapter.arguments.leaves_on(moved, frame), frame)
 
     try:
-        return replace(found, worst_case=worst_case(model, values, frame, other))
-    except RuntimeError as error:
-        return replace(found, notes=(f"No worst case: it needs gradients ({one_line(error)}).",))
-
-
-def _standard(given: Any, channels_last: bool) -> Tensor:
-    inputs = as_tensor(given).detach()
-    shape = tuple(inputs.shape)
-    if not 3 <= len(shape) <= 5 or 0 in shape:
-        layout = "(batch, *grid, channel)" if channels_last else "(batch, channel, *grid)"
-        raise UserError(f"The inputs must be {layout} with 1 to 3 grid axes, not of shape {shape}.")
-    if inputs.is_complex():
-        raise UserError("The inputs must be real. Give the two parts as channels.")
-    if not inputs.isfinite().all():
-        raise UserError("The inputs hold NaN or infinite values. Remove those samples.")
-    inputs = inputs if inputs.is_floating_point() else inputs.float()
-    inputs = inputs.movedim(-1, 1) if channels_last else inputs
-    if min(inputs.shape[2:]) < 2:
-        raise UserError(f"The shape {shape} has a grid axis of one point. Is it channels_last?")
-    return inputs
-
-
-def _frames(base: Frame, resolutions: Sequence[int] | None) -> list[Frame]:
-    n = base.resolution
-    if resolutions is None:
-        resolutions = audit_resolutions(n)
-    sizes = sorted(set(whole_numbers(resolutions, "resolutions")))
-    require_grid_room(base.shape_at(sizes[-1]), 256, "Lower the resolutions.")
-    return list(map(base.at, sizes))
-
-
-def _obstacle(model: nn.Module, values: Tensor, frame: Frame) -> str | None:
-    """Why ε would say nothing about this model, if that is so."""
-    try:
-        output, *repeats = (run_on(model, Batch(values, frame)) for _ in range(3))
+        result = result_on(base)
     except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        readings = "; ".join(f"{n} as {text}" for n, text in adapter.arguments.describe().items())
         raise UserError(
-            f"The model fails on the inputs themselves, of shape {tuple(values.shape)}: "
-            f"{one_line(error)}. Check their channels, grid and type, and channels_last."
+            f"The model fails on the inputs themselves: {one_line(error)}. Check their channels "
+            f"and type, and channels_last. It read argument {readings}."
         ) from error
-    if not (
-        isinstance(output, Tensor) and output.ndim == values.ndim and output.is_floating_point()
-    ):
-        got = (
-            f"{output.dtype} {tuple(output.shape)}"
-            if isinstance(output, Tensor)
-            else type(output).__name__
-        )
-        raise UserError(
-            "The model must return one real tensor with a channel axis and the grid's axes, "
-            f"not {got}. Put it in a module that does."
-        )
+    finer = None
+    with unless_it_fails():
+        finer = result_on(base.at(2 * base.resolution))
+    adapter.find_outputs(result, finer, len(values))
+    output, *repeats = (run_on(adapter, Batch(values, base)) for _ in range(3))
     if not output.isfinite().all():
         return "the output is NaN or infinite on the inputs' own grid"
     noise = max(float(relative(repeat - output, output).max()) for repeat in repeats)
@@ -184,6 +264,21 @@ def _obstacle(model: nn.Module, values: Tensor, frame: Frame) -> str | None:
     return None
 
 
-def _output_spectrum(model: nn.Module, values: Tensor, frame: Frame, other: Frame) -> list[float]:
-    output = run_on(model, Batch(values, frame).on(other))
+def _output_spectrum(adapter: Adapter, values: Tensor, other: Frame) -> list[float]:
+    output = run_on(adapter, Batch(values, adapter.arguments.frame).on(other))
     return shell_spectrum(output, other.resized(output.shape[2:])).tolist()
+
+
+def _with_worst_case(result: Audit, adapter: Adapter, values: Tensor, other: Frame) -> Audit:
+    from renobench.diagnostics.worst_case import worst_case
+
+    adapter.arguments = adapter.arguments.of_first_sample()
+    fields = values[:, : adapter.arguments.values().shape[1]]
+    try:
+        return replace(
+            result, worst_case=worst_case(adapter, fields, adapter.arguments.frame, other)
+        )
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise
+        return replace(result, notes=(f"No worst case: it needs gradients ({one_line(error)}).",))

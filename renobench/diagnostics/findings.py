@@ -1,72 +1,119 @@
-"""What an audit found, as data and as text."""
+"""What an audit found."""
 
-import html
-import io
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from rich.console import Console, RenderResult
-from rich.text import Text
 from torch import Tensor
 
-from renobench.diagnostics.causes import Cause
+from renobench.diagnostics import display
 from renobench.measures.results import Measures, Verdict
 from renobench.support.storage import FORMAT_VERSION
-from renobench.support.tables import Table, scientific
-from renobench.support.terminal import printable
+from renobench.support.tables import Table
 
-_MAX_SHOWN_LAYERS = 60
-_MAX_NAMED = 4
+_WRAP = "run the model on its own grid with renobench.wrap(model, grid) or cure=wrapper."
+REMEDIES = {
+    "pointwise": "Apply it on a grid of a fixed size m, about twice the training grid's, and "
+    "project back: renobench.resample(f(renobench.resample(x, m)), x.shape[2:]).",
+    "stencil": "Give it a reach in the domain and not in cells, as a spectral convolution has. "
+    f"Or {_WRAP}",
+    "padding": "Leave it out on periodic data. Else pad by a share of the domain that is a whole "
+    f"number of cells on each grid that you use, or {_WRAP}",
+    "resampling": "Change grids with an ideal filter, renobench.resample(x, shape), to a shape "
+    f"that does not follow the input's. Or {_WRAP}",
+    "fixed_grid": "Bring what is stored for each point to the input's grid with "
+    f"renobench.resample, or {_WRAP} If this axis is not the grid's, give grid= or channels_last.",
+    "scale": "Make sums into means, or weigh them by the cell size. Give both FFTs one `norm`, and "
+    "count wavenumbers in the domain: fftfreq(n, 1 / n).",
+    "parity": "Check the indexing around the FFT: ifftshift, not fftshift, undoes fftshift on odd "
+    "sizes, and irfft must be told the size.",
+    "nyquist": "Train on an odd grid, or remove that mode before this line: "
+    "renobench.resample(renobench.resample(x, n - 1), n).",
+    "position": "Use functions that every grid holds, such as sin(2πj/n) and cos(2πj/n) on a "
+    "periodic one, in place of a ramp. A periodic problem needs no coordinates.",
+    "boundary": f"Use a transform that fits the frame, such as cosines. Or {_WRAP}",
+    "unknown": f"Look for a use of the grid's size in this line and those that feed it. Or {_WRAP}",
+}
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: str  # a key of REMEDIES
+    evidence: str
+
+    @property
+    def remedy(self) -> str:
+        return REMEDIES[self.kind]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One operation of one source line, however often the model reaches it."""
+
+    file: str
+    line: int
+    code: str  # The text of the line.
+    module: str  # The module in which its error is largest.
+    kind: str  # That module's class.
+    operation: str
+    cause: str  # A key of REMEDIES.
+    evidence: str
+    error: float | None = None  # Its largest local error. None for a line that raises.
+    effect: float | None = None  # The ε that it causes alone, relative to the output's variation.
+    count: int = 1  # How often it is at fault in one forward pass.
+
+    @property
+    def remedy(self) -> str:
+        return REMEDIES[self.cause]
 
 
 @dataclass
 class Layer:
-    """One call of one module. Its errors are the largest over the spanning frames."""
+    """One call of one module. Its errors are the largest over the grids that were traced."""
 
     name: str
     call: int  # 0 for the module's first call
     kind: str
     depth: int
-    # "clean"; "at fault"; "inherited" from a submodule; "removed later" by an enclosing module;
+    # "clean"; "at fault"; "inherited" from a submodule; "removed later", before the output;
     # or "not audited", with the reason in `note`.
     status: str
     local_error: float | None = None  # with the same input function on both grids
-    own_error: float | None = None  # the same, for its code outside its submodules
+    own_error: float | None = None  # the largest of its operations outside its submodules
     accumulated_error: float | None = None  # in its output, as the whole model runs
     note: str = ""
     causes: list[Cause] = field(default_factory=list)
     spectrum: list[float] | None = None  # of an activation's output, for a bandlimited input
-    shields: bool = field(default=False, repr=False)  # no error inside it gets out
-    gain: float = field(default=1.0, repr=False)  # from its relative error to the model's
 
     @property
     def title(self) -> str:
-        return self.name + f" (call {self.call + 1})" * bool(self.call)
+        return f"{self.name} (call {self.call + 1})" if self.call else self.name
 
     def to_dict(self) -> dict[str, Any]:
-        content = {
-            key: value for key, value in vars(self).items() if key not in ("shields", "gain")
-        }
-        return content | {"causes": [asdict(c) | {"remedy": c.remedy} for c in self.causes]}
+        return vars(self) | {"causes": [asdict(c) | {"remedy": c.remedy} for c in self.causes]}
 
 
 @dataclass(frozen=True)
 class WorstCase:
     ratio: float  # ‖ε(c)‖/‖c‖: a lower bound on the largest there is
     resolution: int
-    input: Tensor  # c
+    input: Tensor  # c, as (1, channel, *grid)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Audit:
+    """The result of `renobench.audit`. It prints in a terminal and in a notebook."""
+
     verdict: Verdict
     tolerance: float
     frame: str
     bandlimit: int
     wrapped: bool  # Whether the model runs through eq. 3.6.
-    measures: list[Measures]
-    layers: list[Layer]
-    spectra: dict[int, list[float]]  # of the output, by resolution
+    arguments: dict[str, str]  # How each argument was read, by its index or keyword.
+    measures: list[Measures] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)  # The largest effect first.
+    layers: list[Layer] = field(default_factory=list)
+    spectra: dict[int, list[float]] = field(default_factory=dict)  # of the output, by resolution
     worst_case: WorstCase | None = None
     notes: tuple[str, ...] = ()
 
@@ -77,21 +124,19 @@ class Audit:
 
     @property
     def eps(self) -> dict[int, float | None]:
+        """`eps_l2` by resolution."""
         return {measures.resolution: measures.eps_l2 for measures in self.measures}
 
     @property
-    def culprits(self) -> list[Layer]:
-        """The calls at fault in a model that is not equivalent, the worst first."""
-        found = [layer for layer in self.layers if layer.causes and self.equivalent is False]
-        effects = {id(layer): layer.gain * (layer.own_error or 0) for layer in found}
-        # An error that hardly reaches the output, as in a branch scaled by zero, comes last.
-        least = 0.01 * max(effects.values(), default=0)
-        return sorted(found, key=lambda f: (effects[id(f)] < least, -(f.own_error or 0)))
+    def culprit(self) -> str | None:
+        """The name of the module of the first finding."""
+        return self.findings[0].module if self.findings else None
 
     @property
-    def culprit(self) -> str | None:
-        """The name of the innermost module that brings in the most error."""
-        return next((layer.name for layer in self.culprits), None)
+    def culprits(self) -> list[Layer]:
+        """The calls at fault: the culprit's first, and then by their own errors."""
+        found = [layer for layer in self.layers if layer.causes]
+        return sorted(found, key=lambda f: (f.name != self.culprit, -(f.own_error or 0)))
 
     def to_dict(self) -> dict[str, Any]:
         """The content of audit.json."""
@@ -101,6 +146,8 @@ class Audit:
             "equivalent": self.equivalent,
             "reason": self.verdict.reason,
             "culprit": self.culprit,
+            "findings": [asdict(found) | {"remedy": found.remedy} for found in self.findings],
+            "arguments": self.arguments,
             "wrapped": self.wrapped,
             "tolerance": self.tolerance,
             "frame": self.frame,
@@ -111,79 +158,18 @@ class Audit:
             "spectra": {str(resolution): values for resolution, values in self.spectra.items()},
         }
 
-    def tables(self) -> list[Table]:
-        grids = Table(
-            ["grid", "spans", "ε", "out of band", "shift error"], title=f"From {self.frame}"
-        )
-        for m in self.measures:
-            scores = map(scientific, (m.eps_l2, m.out_of_band, m.shift_error))
-            grids.rows.append([m.shape, "yes" if m.spans else "no", *scores])
-            grids.notes += [f"At {m.shape}: {m.reason}"] * bool(m.reason)
-        if floor := max((m.round_off or 0 for m in self.measures), default=0):
-            grids.notes.append(f"Round-off floor {floor:.1e}, tolerance {self.tolerance:g}.")
-        return [table for table in (grids, self._tree()) if table.rows]
-
     def conclusions(self) -> list[str]:
-        word = self.verdict.word.capitalize() + " (wrapped)" * self.wrapped
-        lines = [f"{word}: {self.verdict.reason}.", *self.notes]
-        if self.equivalent is False and not self.culprits:
-            lines.append("No audited layer's error, over all its channels, exceeds the tolerance.")
-        kinds: dict[tuple[str, ...], list[Layer]] = {}
-        for layer in self.culprits:
-            kinds.setdefault(tuple(cause.kind for cause in layer.causes), []).append(layer)
-        for index, (first, *rest) in enumerate(kinds.values()):
-            role = "Also at fault" if index else "Culprit"
-            text = f"{role}: {first.title} ({first.kind}), error {first.own_error:.2g}."
-            if first.own_error != first.local_error:
-                text += " It arises in the module's own code, between its submodules."
-            text += "".join(f" {cause.evidence} Remedy: {cause.remedy}" for cause in first.causes)
-            if rest:
-                names = ", ".join(layer.title for layer in rest[:_MAX_NAMED])
-                more = f" and {len(rest) - _MAX_NAMED} more" * (len(rest) > _MAX_NAMED)
-                text += f" Likewise: {names}{more}."
-            lines.append(text)
-        if worst := self.worst_case:
-            lines.append(
-                f"Worst case at {worst.resolution} points: ‖ε(c)‖/‖c‖ ≥ {worst.ratio:.3g}, "
-                "a lower bound from gradient ascent."
-            )
-        return lines
+        """The verdict and the first findings, as paragraphs."""
+        return ["\n".join(text for text, _ in lines) for lines in display.paragraphs(self)]
 
-    def _tree(self) -> Table:
-        table = Table(["layer", "class", "local", "accumulated", "status"], title="Layers")
-        layers = self.layers
-        if len(layers) > _MAX_SHOWN_LAYERS:
-            layers = [layer for layer in layers if layer.status != "clean" or not layer.depth]
-            hidden = len(self.layers) - len(layers := layers[:_MAX_SHOWN_LAYERS])
-            table.notes.append(
-                f"{hidden} more layers, the clean ones first, are only in audit.json."
-            )
-        path: list[str] = []
-        for layer in layers:
-            parent = path[layer.depth - 1] if 0 < layer.depth <= len(path) else ""
-            path[layer.depth :] = [layer.name]
-            name = "  " * layer.depth + layer.title.removeprefix(f"{parent}.")
-            errors = map(scientific, (layer.local_error, layer.accumulated_error))
-            table.rows.append([name, layer.kind, *errors, layer.status])
-        for note in dict.fromkeys(layer.note for layer in self.layers if layer.note):
-            first, *rest = (layer.title for layer in self.layers if layer.note == note)
-            table.notes.append(
-                f"Not audited: {first}{f' and {len(rest)} more' * bool(rest)}; {note}."
-            )
-        return table
+    def tables(self) -> list[Table]:
+        return display.tables(self)
 
     def __rich_console__(self, console: Console, options: Any) -> RenderResult:
-        for table in self.tables():
-            yield from table.rendered()
-        for line in self.conclusions():
-            yield Text("\n" + printable(line))
+        return display.rendered(self)
 
     def __repr__(self) -> str:
-        console = Console(file=io.StringIO(), width=100, force_jupyter=False, color_system=None)
-        with console.capture() as captured:
-            console.print(self)
-        return "\n".join(line.rstrip() for line in captured.get().strip().splitlines())
+        return display.as_text(self)
 
     def _repr_html_(self) -> str:
-        conclusions = (f"<p>{html.escape(line)}</p>" for line in self.conclusions())
-        return "".join([*conclusions, *(table.html() for table in self.tables())])
+        return display.as_html(self)

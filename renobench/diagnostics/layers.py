@@ -1,166 +1,138 @@
-"""The audit layer by layer (Def. 3.4 and Prop. 3.6)."""
+"""The errors of each call of a module (Def. 3.4 and Prop. 3.6), from its operations."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
-from renobench.diagnostics.body import Body
-from renobench.diagnostics.bridges import Bridges, Gap, Unjudgeable
-from renobench.diagnostics.causes import explain
+from renobench.diagnostics import names
+from renobench.diagnostics.faults import Fault, Grids, is_error
 from renobench.diagnostics.findings import Layer
-from renobench.diagnostics.influence import gains
-from renobench.diagnostics.tracing import Call, Key, names_of, shape_only, trace
-from renobench.frames import Frame, change_frame
-from renobench.measures.batch import Batch, run_on
+from renobench.diagnostics.steps import Gap, Pair, Step, unless_it_fails
+from renobench.diagnostics.tape import Call, Value
+from renobench.diagnostics.tracing import names_of
+from renobench.frames.spectrum import shell_spectrum
 from renobench.measures.wrapper import Wrapped
-from renobench.support.errors import one_line
 
-_ROUND_OFF_UNITS = 50  # A layer's error within this many roundings of its output is no fault.
 _CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
 
 
-@dataclass
-class _Findings:
-    """One call's errors on each frame."""
+class Layers:
+    """The calls of one tape. `gaps` has the largest error of each smallest step, by its end."""
 
-    local: dict[Frame, Gap] = field(default_factory=dict)
-    own: dict[Frame, Gap] = field(default_factory=dict)
-    accumulated: dict[Frame, Gap] = field(default_factory=dict)
-    bodies: dict[Frame, tuple[Body, list[Gap]]] = field(default_factory=dict)  # and their errors
-    obstacle: str = "no finer grid could be run"
+    def __init__(
+        self, model: nn.Module, grids: Grids, gaps: Mapping[Value, Gap], tolerance: float
+    ) -> None:
+        self.grids, self.gaps, self.tolerance = grids, gaps, tolerance
+        self.tape, self.names = grids.finer.tape, names_of(model)
+        self.calls = {call.key: call for call in self.tape.calls}
+        wrappers = (module for module in model.modules() if isinstance(module, Wrapped))
+        self.wrapped = {self.names[m] for wrapper in wrappers for m in wrapper.model.modules()}
+        self.inside: dict[Call, list[Value]] = defaultdict(list)
+        for value in gaps:
+            for call in value.source.call.lineage():
+                self.inside[call].append(value)
+        results = {v for call in self.tape.calls for v in call.results if v in gaps}
+        self.accumulated = self._largest(results | {*self.tape.outputs}, 0)
+        self.local = {
+            call: self._local(call) for call in self.tape.calls if not self._obstacle(call)
+        }
+        self.local = {call: gaps for call, gaps in self.local.items() if gaps}
 
+    def is_clean(self, call: Call, tolerance: float) -> bool:
+        """Whether no error that is made inside `call` gets out of it."""
+        gaps = self.local.get(call, {})
+        return bool(gaps) and not any(is_error(gap, v, tolerance) for v, gap in gaps.items())
 
-def audit_layers(
-    runner: nn.Module,
-    model: nn.Module,
-    values: Tensor,
-    frame: Frame,
-    others: Sequence[Frame],
-    tolerance: float,
-) -> list[Layer]:
-    """A layer for each call to a module of `model` as `runner` runs it, and for each idle one."""
-    calls = trace(model, lambda: run_on(runner, Batch(values, frame)))
-    findings, for_causes = ({key: _Findings() for key in calls} for _ in range(2))
-    for other in others:
-        _compare(runner, model, values, calls, Bridges(frame, other, len(values)), findings)
-    # To tell causes apart it takes both parities and a much finer grid, whatever was asked for.
-    n = frame.resolution
-    for other in {frame.at(n + 1), frame.at(n + 2), frame.at(2 * n)} - {*others} if others else ():
-        with suppress(Exception):  # The model need not run there.
-            _compare(runner, model, values, calls, Bridges(frame, other, len(values)), for_causes)
-    influence = gains(runner, model, values, frame)
-    results = (tensor for call in calls.values() for tensor in [values, *call.result.tensors])
-    floor = _ROUND_OFF_UNITS * max(torch.finfo(tensor.dtype).eps for tensor in results)
+    def is_removed(self, fault: Fault) -> bool:
+        """Whether an enclosing module removes its error again, as dealiasing does."""
+        calls = fault.step.end.source.call.lineage()
+        return any(self.is_clean(call, self.tolerance / 10) for call in calls)
 
-    def exceeds(*gaps: Gap) -> bool:
-        return any(gap.of_varying > tolerance and gap.error > floor for gap in gaps)
+    def owner(self, fault: Fault) -> Call:
+        """The call that makes the blamed operation, which may be on another grid's tape."""
+        return self.calls.get(fault.blame.operation.call.key, fault.step.end.source.call)
 
-    layers: dict[Key, Layer] = {}
-    wrapped = {m for w in model.modules() if isinstance(w, Wrapped) for m in w.model.modules()}
-    for key, call in calls.items():
-        found = findings[key]
-        if call.module in wrapped:
-            found = _Findings(obstacle="the wrapper runs it on one grid only")
-        parent = layers.get(call.parent.key) if call.parent else None
-        # An error that an enclosing module removes again, as dealiasing does, is no fault.
-        hidden = parent is not None and parent.shields
-        is_clean = bool(found.local) and not exceeds(*found.local.values())
-        own = found.own or found.local
-        at_fault = not (hidden or is_clean) and exceeds(*own.values())
-        layer = layers[key] = Layer(
-            name=key[0],
-            call=key[1],
-            kind=type(call.module).__name__,
-            depth=parent.depth + 1 if parent else 0,
-            local_error=_largest(found.local),
-            own_error=_largest(own if at_fault else found.own),
-            accumulated_error=_largest(found.accumulated),
-            status=_status(found, at_fault, is_clean, hidden),
-            note="" if found.local else found.obstacle,
-            shields=hidden or is_clean,
-            gain=influence.get(key, 1.0),
-        )
-        bodies = found.bodies | for_causes[key].bodies if found.bodies else {}
-        if at_fault:
-            layer.causes, layer.spectrum = explain(list(bodies.values()), exceeds)
-        elif bodies and not call.children and not [*call.module.parameters()]:
-            layer.spectrum = explain(list(bodies.values()), None)[1]
-    return [*layers.values(), *_never_called(model, calls)]
+    def table(self, faults: Sequence[Fault]) -> list[Layer]:
+        """A layer for each call, and for each module that is never called."""
+        own: dict[Call, list[Fault]] = defaultdict(list)
+        for fault in faults:
+            own[self.owner(fault)].append(fault)
+        enclosing = {call for owner in own for call in owner.lineage()}
+        layers = [self._layer(call, own[call], call in enclosing) for call in self.tape.calls]
+        called = {call.name for call in self.tape.calls}
+        note = "it is never called as a module"
+        return layers + [
+            Layer(name, 0, type(module).__name__, 1, "not audited", note=note)
+            for module, name in self.names.items()
+            if name not in called and not (isinstance(module, _CONTAINERS) or [*module.children()])
+        ]
 
-
-def _compare(
-    runner: nn.Module,
-    model: nn.Module,
-    values: Tensor,
-    calls: dict[Key, Call],
-    bridges: Bridges,
-    findings: dict[Key, _Findings],
-) -> None:
-    """Add to `findings` the errors of every call on one other frame."""
-    other = bridges.other
-
-    def accumulate(twin: Call, outputs: list[Tensor]) -> None:
-        with suppress(Unjudgeable, KeyError):
-            call = calls[twin.key]
-            with suppress(Unjudgeable):  # Meeting the arguments' grid helps to know it flattened.
-                bridges.between(call.arguments.tensors, twin.arguments.tensors)
-            findings[twin.key].accumulated[other] = _worst(bridges, call.result.tensors, outputs)
-
-    moved = change_frame(values, bridges.frame, other)
-    twins = trace(model, lambda: run_on(runner, Batch(moved, other)), shape_only, accumulate)
-    for key, call in calls.items():
-        found = findings[key]
-        try:
-            if (twin := twins.get(key)) is None:
-                raise Unjudgeable("it is not called on the other grids")
-            ours, theirs = call.arguments.tensors, twin.arguments.tensors
-            entries = bridges.between(ours, theirs)
-            outputs = twin.repeat(
-                map(lambda e, a, b: e.carry(a, b), entries, ours, theirs, strict=True)
+    def _layer(self, call: Call, faults: list[Fault], holds_a_fault: bool) -> Layer:
+        layer = Layer(call.name, call.number, call.kind, len([*call.lineage()]) - 1, "not audited")
+        own = [value for value in self.inside[call] if value.source.call is call]
+        if call in self.local:
+            layer.local_error = _error(self.local[call].values())
+            layer.accumulated_error = _error(self.accumulated.get(v) for v in self.local[call])
+            layer.own_error = _error(map(self.gaps.get, own)) or 0.0
+            layer.spectrum = self._spectrum(own)
+            is_clean = (
+                self.is_clean(call, self.tolerance) or (layer.local_error or 0) <= self.tolerance
             )
-            found.local[other] = _worst(bridges, call.result.tensors, outputs)
-            body = Body(call, twin, bridges)
-            gaps = body.gaps() if call.children else [found.local[other]]
-            found.own[other], found.bodies[other] = max(gaps), (body, gaps)
-        except Unjudgeable as obstacle:
-            found.obstacle = str(obstacle)
-        except Exception as error:  # The module's code, run out of its context.
-            found.obstacle = f"it fails when run alone ({one_line(error)})"
+            layer.status = (
+                "inherited" if holds_a_fault else "clean" if is_clean else "removed later"
+            )
+        else:
+            layer.note = self._obstacle(call) or "it does not run by itself on another grid"
+        if faults:
+            layer.status, layer.note = "at fault", ""
+            layer.own_error = _error(fault.gap for fault in faults)
+            by_size = sorted(faults, key=lambda fault: fault.gap)
+            layer.causes = [*{f.blame.cause.kind: f.blame.cause for f in by_size}.values()]
+        return layer
+
+    def _obstacle(self, call: Call) -> str:
+        values = [value for value in (*call.arguments, *call.results) if value.from_input]
+        if call.name in self.wrapped:
+            return "the wrapper runs it on one grid only"
+        if not any(value.from_input for value in call.results):
+            return "its result does not come from the input"
+        if not self.grids.finer.fields.keys() >= {*values}:
+            if self.grids.finer.other is self.tape:
+                return "the model runs on one grid only"
+            return "it handles tensors that are not functions on a grid, such as spectra"
+        return ""
+
+    def _local(self, call: Call) -> dict[Value, Gap]:
+        ends = [value for value in call.results if value.from_input]
+        inner = {value: self.gaps[value] for value in self.inside[call]}
+        errors = [v for v, gap in inner.items() if is_error(gap, v, self.tolerance / 10)]
+        if not errors or errors == ends:  # Then it need not be run as a whole.
+            return dict.fromkeys(ends, max(inner.values(), default=Gap()))
+        if call.start == 0 and call.parent is None:
+            return {end: self.accumulated[end] for end in ends if end in self.accumulated}
+        made = [end for end in ends if end.index >= call.start]
+        return self._largest(made, call.start)
+
+    def _largest(self, ends: Iterable[Value], start: int) -> dict[Value, Gap]:
+        largest: dict[Value, Gap] = {}
+        for pair in self.grids.reported:
+            if pair.other is not self.tape:
+                with unless_it_fails():
+                    for end, gap in pair.gaps([e for e in ends if e in pair.fields], start).items():
+                        largest[end] = max(gap, largest.get(end, gap))
+        return largest
+
+    def _spectrum(self, own: list[Value]) -> list[float] | None:
+        """Of the output of the call's last activation, on a finer grid than its input needs."""
+        pair: Pair = self.grids.finer
+        for value in reversed(own):
+            field = pair.fields[value]
+            if value.source.name in names.ACTIVATIONS and field.frames:
+                output = field.channels(pair.there(Step.to(value)), 1)
+                return shell_spectrum(output, field.frames[1]).tolist()
+        return None
 
 
-def _worst(bridges: Bridges, tensors: list[Tensor], twins: list[Tensor]) -> Gap:
-    if not tensors:
-        raise Unjudgeable("it returns no tensor of real numbers")
-    triples = zip(bridges.between(tensors, twins), tensors, twins, strict=True)
-    return max(bridge.gap(tensor, twin) for bridge, tensor, twin in triples)
-
-
-def _largest(gaps: dict[Frame, Gap]) -> float | None:
-    return max((gap.error for gap in gaps.values()), default=None)
-
-
-def _status(found: _Findings, at_fault: bool, is_clean: bool, hidden: bool) -> str:
-    if not found.local:
-        return "not audited"
-    if at_fault or is_clean:
-        return "at fault" if at_fault else "clean"
-    return "removed later" if hidden else "inherited"
-
-
-def _never_called(model: nn.Module, calls: dict[Key, Call]) -> list[Layer]:
-    called = {call.module for call in calls.values()}
-    return [
-        Layer(
-            name,
-            0,
-            type(module).__name__,
-            1,
-            "not audited",
-            note="it is never called as a module",
-        )
-        for module, name in names_of(model).items()
-        if module not in called and not (isinstance(module, _CONTAINERS) or [*module.children()])
-    ]
+def _error(gaps: Iterable[Gap | None]) -> float | None:
+    return max((gap.error for gap in gaps if gap), default=None)

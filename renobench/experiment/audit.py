@@ -44,7 +44,7 @@ def audit_model(
         )
     split = dataset.held_out
     inputs = split.input[: options.samples]
-    return audit(
+    return audit(  # type: ignore[return-value]
         model,
         inputs.movedim(1, -1) if options.channels_last else inputs,
         evaluation.sizes,

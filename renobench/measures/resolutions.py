@@ -11,3 +11,8 @@ def default_resolutions(training: int, dim: int = 2) -> list[int]:
 def audit_resolutions(n: int) -> list[int]:
     """One coarser size than `n`, and a few finer ones of both parities."""
     return sorted({max(n // 2, 2), n, n + 1, n + 2, 3 * n // 2, 2 * n, 2 * n + 1})
+
+
+def traced_resolutions(n: int) -> list[int]:
+    """Both parities and a much finer grid: what it takes to tell the causes of an error apart."""
+    return [n + 1, n + 2, 2 * n]

@@ -16,6 +16,8 @@ from renobench.measures.precision import tensors_of
 MARGIN = 10
 # In float32, a share of a typical value that is this small cannot be told from zero.
 ZERO = MARGIN * torch.finfo(torch.float32).eps
+# One operation's error within so many roundings of its output is no fault.
+ROUNDINGS = 50
 
 
 def noise_like(values: Tensor) -> Tensor:
@@ -38,6 +40,11 @@ class Levels(NamedTuple):
     def resolve(self, tolerance: float) -> bool:
         """Whether round-off is within the `tolerance` of every channel's variation."""
         return bool((self.round_off <= tolerance * self.variation).all())
+
+    def largest_share(self, error: Tensor) -> float:
+        """The largest `error` of a channel relative to its variation, of those above round-off."""
+        reference = self.variation.where(self.varies, self.whole.where(self.whole > 0, error))
+        return float((error / reference).where(error > self.round_off, 0).max())
 
 
 def levels(model: nn.Module, double: nn.Module | None, batch: Batch, output: Tensor) -> Levels:

@@ -65,7 +65,7 @@ FAULTS = {
     "roll": (lambda: Code(lambda x: x.roll(1, -1)), "stencil"),
     "padding": (
         lambda: Code(lambda x: functional.pad(x[..., 1:-1, 1:-1], (1, 1, 1, 1))),
-        "stencil|position",
+        "padding",
     ),
     "scale": (lambda: Code(lambda x: x * 15 / x.shape[-1]), "scale"),
     "fft norm": (
@@ -80,14 +80,14 @@ FAULTS = {
 @pytest.mark.parametrize("depth", [0, 2])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_named_and_explained(fault, depth):
-    make, kinds = FAULTS[fault]
+    make, kind = FAULTS[fault]
     blocks = [clean_block(), clean_block()]
     blocks.insert(depth, nn.Sequential(mix(), make()))
     result = audit(nn.Sequential(*blocks), inputs())
     assert (result.equivalent, result.culprit) == (False, f"{depth}.1")
     [layer] = result.culprits
     [cause] = layer.causes
-    assert cause.kind in kinds.split("|")
+    assert cause.kind == kind
     assert cause.remedy in " ".join(result.conclusions())
     clean = [layer for layer in result.layers if layer.depth == 1 and layer.name != str(depth)]
     assert [layer.status for layer in clean] == ["clean", "clean"]
@@ -143,7 +143,7 @@ def test_layers_that_change_resolution():
         nn.AvgPool2d(2, ceil_mode=True),
     )
     result = audit(model, inputs(17))
-    assert [(c.name, c.causes[0].kind) for c in result.culprits] == [("parts.2", "stencil")]
+    assert [(c.name, c.causes[0].kind) for c in result.culprits] == [("parts.2", "resampling")]
     assert "not audited" not in {layer.status for layer in result.layers}
 
 
@@ -215,10 +215,10 @@ def test_the_tolerance_decides():
     ("model", "x", "message"),
     [
         (nn.Conv2d(5, 5, 1), inputs(), "fails on the inputs themselves"),
-        (nn.Flatten(), inputs(), "must return one real tensor"),
+        (nn.Flatten(), inputs(), "must return a tensor"),
         (nn.Identity(), torch.zeros(4, 9), "must be"),
         (nn.Identity(), inputs() * math.nan, "NaN"),
-        (torch.tanh, inputs(), "torch.nn.Module"),
+        (nn.Tanh, inputs(), "torch.nn.Module or a function"),
     ],
 )
 def test_an_audit_that_cannot_run_says_why(model, x, message):
@@ -333,7 +333,7 @@ def test_a_layer_that_never_reaches_the_output_is_not_the_culprit():
     [
         (nn.InstanceNorm2d(WIDTH), {}, {"nyquist"}),
         (nn.Conv2d(WIDTH, 1, 9, padding=4, padding_mode="circular"), {}, {"stencil"}),
-        (nn.ConvTranspose2d(WIDTH, 1, 2, 2), {}, {"stencil"}),
+        (nn.ConvTranspose2d(WIDTH, 1, 2, 2), {}, {"resampling"}),
         (Code(shifted_twice), {"resolutions": 17}, {"parity"}),
         (models.SpectralConv(WIDTH, 1, (3, 3)), {"frame": "centres"}, {"boundary"}),
         (
