@@ -8,6 +8,7 @@ defaults:
   - loss: l2
   - cure: none
   - eval: default
+  - logger: none
   - experiment: null
   - override hydra/hydra_logging: disabled
 
@@ -17,12 +18,14 @@ paths:
   data: data
   outputs: outputs
 
-runs: null # A run or a sweep, for eval-resolution, audit and report.
+runs: null # A run or a sweep, for eval-resolution, audit, report and predict.
 resume: null # A run for train or run to continue.
 tolerance: null # The largest ε that counts as equivalent: 1e-5 unless set.
+input: null # A file of inputs, for predict.
+output: null # A new .h5 file, for predict.
 
 module: null # file.py:name or package.module:name, for audit.
-weights: null
+weights: null # For that module, or a run or a file for training to start from.
 audit:
   samples: 4
   channels_last: false

@@ -1,11 +1,13 @@
 import csv
 import json
+import signal
 import time
 from pathlib import Path
 
 import torch
 
 from renobench.frames import Frame, Function, Space
+from renobench.training import loop
 
 SMALL_DATA = "data.resolution=9 data.bandlimit=4 data.n_train=12 data.n_test=4"
 SMALL = f"{SMALL_DATA} model.width=4 model.depth=2 trainer.epochs=2 trainer.batch_size=4"
@@ -58,6 +60,17 @@ def weights_of(folder):
 def same_weights(a, b):
     first, second = weights_of(a), weights_of(b)
     return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+def interrupt_at(monkeypatch, step):
+    original = loop.Training._step
+
+    def counted(self):
+        original(self)
+        if self.progress.step == step:
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(loop.Training, "_step", counted)
 
 
 def wait_for(condition, seconds=120):

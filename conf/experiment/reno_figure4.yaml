@@ -17,4 +17,5 @@ trainer:
 optimizer:
   lr: 0.002
 eval:
+  samples: null
   resolutions: [21, 31, 41, 51, 57, 59, 61, 63, 65, 71, 81, 101, 121, 151, 181, 205, 229]

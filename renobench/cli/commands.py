@@ -17,10 +17,13 @@ from renobench.support.sections import changed, flattened, narrowed, to_section
 
 # The keys that only some commands take. Any other would silently ignore them.
 _TAKEN_BY = {
-    "runs": ("eval-resolution", "audit", "report"),
+    "runs": ("eval-resolution", "audit", "report", "predict"),
     "resume": ("train", "run"),
     "module": ("audit",),
-    "weights": ("audit",),
+    "weights": ("audit", "train", "run"),
+    "input": ("predict",),
+    "output": ("predict",),
+    "logger": ("train", "run"),
     "audit": ("audit",),
     "eval": ("generate", "train", "run", "eval-resolution", "audit"),
 }
@@ -47,6 +50,8 @@ def dispatch(command: str, composer: Composer, overrides: Sequence[str], multiru
             succeeded = _generate(request)
         case "report":
             succeeded = _report(request)
+        case "predict":
+            succeeded = _predict(request)
         case _:
             from renobench.cli.audit import audit_command
 
@@ -87,7 +92,7 @@ def _run_settings(request: Request, overrides: list[str]) -> tuple[RunFolder | N
     """The run that a job continues, if any, and the job's settings."""
     compose = request.config_for_stored_runs if _is_resuming(overrides) else request.composer.config
     config = compose(overrides)
-    for key in ("runs", "module", "weights"):  # A YAML file may set them.
+    for key in ("runs", "module", "input", "output"):  # A YAML file may set them.
         if getattr(config, key):
             raise UserError(f"train takes no {key}. To continue a run, use resume=DIR.")
     settings = narrowed(config, RunSettings)
@@ -125,4 +130,24 @@ def _report(request: Request) -> bool:
     runs, root = reported_runs(config.runs, config.paths.outputs, filter_of(request.overrides))
     name = f"report_{name_of(filter(is_about_training, request.overrides))}".rstrip("_")
     report_on(runs, root, request.folder or root / name, config.tolerance)
+    return True
+
+
+def _predict(request: Request) -> bool:
+    """Here the `data` overrides describe the input file. The other training ones choose the run."""
+    config = request.config_for_stored_runs(request.overrides)
+    if not (config.input and config.output) or request.is_sweep:
+        raise UserError("predict takes one run, input=FILE and output=FILE.h5.")
+    about_file = [item for item in request.overrides if key_of(item).split(".")[0] == "data"]
+    chosen = filter_of(item for item in request.overrides if item not in about_file)
+    [run, *others] = trained_runs(config.runs, config.paths.outputs, chosen)
+    if others:
+        raise UserError(f"That is {len(others) + 1} runs. Name one, such as runs={run.folder}.")
+
+    from renobench.experiment.run import Run
+    from renobench.support.devices import tune_process
+
+    tune_process()
+    keys = {k.partition(".")[2] or "name": v[0] for k, v in filter_of(about_file).allowed.items()}
+    Run(run.folder).predict(config.input, config.output, device=config.device, data=keys)
     return True

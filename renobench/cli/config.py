@@ -13,5 +13,6 @@ class Config(RunSettings):
     runs: Path | None
     resume: Path | None
     module: str | None
-    weights: Path | None
+    input: Path | None = None
+    output: Path | None = None
     audit: AuditSettings

@@ -41,7 +41,8 @@ def key_of(override: str) -> str:
 
 def is_about_training(override: str) -> bool:
     key = key_of(override)
-    return is_recipe_key(key) or key.split(".")[0] == "experiment"
+    # `weights` is also the audit's own key.
+    return (is_recipe_key(key) and key != "weights") or key.split(".")[0] == "experiment"
 
 
 def with_quoted_paths(overrides: Iterable[str], sweeping: bool) -> list[str]:

@@ -10,10 +10,11 @@ COMMANDS = {
     "eval-resolution": "measure the aliasing error ε of trained runs across resolutions",
     "run": "generate, train and evaluate in one job",
     "audit": "find the layer in which any model depends on its grid, and why",
+    "predict": "write a trained model's outputs for a file of inputs",
     "report": "make tables, figures and a page from a sweep's stored results",
 }
 GROUPS = (
-    *("model", "data", "trainer", "optimizer", "scheduler", "loss", "cure", "eval"),
+    *("model", "data", "trainer", "optimizer", "scheduler", "loss", "cure", "eval", "logger"),
     *("experiment", "hydra/launcher"),
 )
 
@@ -29,9 +30,9 @@ Groups:
 {groups}
 
 Common keys:
-  seed, device, tolerance, runs, resume, paths.data, paths.outputs,
+  seed, device, tolerance, runs, resume, weights, paths.data, paths.outputs,
   data.n_train, data.resolution, model.width, model.depth, trainer.epochs,
-  trainer.batch_size, optimizer.lr, eval.resolutions, eval.frame
+  trainer.batch_size, trainer.patience, optimizer.lr, eval.resolutions, eval.frame
 
 Flags:
   -m, --multirun     sweep over lists of values, as in seed=0,1,2
@@ -46,6 +47,7 @@ Examples:
   renobench eval-resolution model=fno eval.resolutions=[31,61,62,121]
   renobench audit module=my_model.py:build weights=model.ckpt tolerance=1e-4
   renobench run -m model=fno,bfno seed=0,1,2 hydra/launcher=slurm
+  renobench predict runs=outputs/my_run input=x.npy output=y.h5
   renobench report runs=outputs/my_sweep"""
 
 

@@ -1,8 +1,7 @@
 """The HDF5 files in which generated data sets are cached."""
 
-import io
 import json
-from collections.abc import Buffer, Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from renobench.frames import Frame
 from renobench.measures.samples import Split
 from renobench.support import storage
 from renobench.support.errors import UserError, one_line
+from renobench.support.hdf5 import new_hdf5
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,17 @@ def new_file(
     def store(group: str, samples: slice, inputs: Tensor, targets: Tensor) -> None:
         file[group]["input"][samples] = inputs.float().cpu().numpy()
         file[group]["target"][samples] = targets.float().cpu().numpy()
-        output.require_written(path)
+        check()
 
-    with storage.atomic(path) as temporary, _Output(temporary, "w+") as output:
-        with h5py.File(output, "w") as file:
-            file.attrs.update(format_version=storage.FORMAT_VERSION, settings=json.dumps(settings))
-            for name, group in groups.items():
-                for array, shape in group.shapes.items():
-                    # The checksums turn a damaged file into an error, not into wrong numbers.
-                    file.create_dataset(
-                        f"{name}/{array}", shape, "f4", chunks=(1, *shape[1:]), fletcher32=True
-                    ).attrs["frame"] = group.frame.name
-            yield store
-        output.require_written(path)
+    with new_hdf5(path) as (file, check):
+        file.attrs["settings"] = json.dumps(settings)
+        for name, group in groups.items():
+            for array, shape in group.shapes.items():
+                # The checksums turn a damaged file into an error, not into wrong numbers.
+                file.create_dataset(
+                    f"{name}/{array}", shape, "f4", chunks=(1, *shape[1:]), fletcher32=True
+                ).attrs["frame"] = group.frame.name
+        yield store
 
 
 def read_splits(path: Path, groups: Mapping[str, Group]) -> dict[str, Split]:
@@ -75,35 +73,6 @@ def read_splits(path: Path, groups: Mapping[str, Group]) -> dict[str, Split]:
         name: Split(_Cached(file[name]["input"]), _Cached(file[name]["target"]), group.frame)
         for name, group in groups.items()
     }
-
-
-class _Output(io.FileIO):
-    """A file that keeps its failures from HDF5, which crashes on closing after a failed write."""
-
-    error: OSError | None = None
-
-    def write(self, data: Buffer, /) -> int:
-        rest = whole = memoryview(data).cast("B")
-        try:
-            while rest:
-                rest = rest[super().write(rest) :]
-        except OSError as error:
-            self.error = error
-        return len(whole)
-
-    def truncate(self, size: int | None = None, /) -> int:
-        try:
-            return super().truncate(size)
-        except OSError as error:
-            self.error = error
-            return size or 0
-
-    def require_written(self, path: Path) -> None:
-        if self.error:
-            raise UserError(
-                f"Cannot write {path}: {self.error.strerror}. "
-                "Free some space, or choose another folder with paths.data."
-            )
 
 
 class _Cached:

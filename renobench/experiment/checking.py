@@ -8,9 +8,11 @@ from torch import nn
 from renobench.data.source import Source
 from renobench.experiment.datasets import tested_source
 from renobench.experiment.evaluate import frames_of
+from renobench.experiment.warm_start import load_start
 from renobench.runs.settings import RunSettings
 from renobench.support.errors import UserError
-from renobench.training.building import check_recipe
+from renobench.training.building import build_model, check_recipe, copied
+from renobench.training.loggers import Logger
 from renobench.training.seeding import own_randomness
 
 
@@ -23,6 +25,11 @@ def check_runs(wanted: Sequence[RunSettings], network: nn.Module | None = None) 
         layout = source.layout()
         with own_randomness():
             check_recipe(settings, layout, network)
+            if settings.weights:
+                load_start(build_model(settings, layout, copied(network)), settings)
+        settings.logger.build(Logger)
+        if settings.trainer.patience and settings.data.arguments.get("n_val", 0) == 0:
+            raise UserError("trainer.patience needs validation samples. Set data.n_val above 0.")
         count, rest = source.test_count(), repr(settings.data.changed(n_train=None))
         if (other := test_counts.setdefault(rest, count)) != count:
             raise UserError(

@@ -52,18 +52,21 @@ def evaluate(
     split, metrics = dataset.held_out, run.metrics()
     known = [truth.frame for truth in dataset.truths]
     frames = frames_of(settings.eval, split.frame, known, max(hidden_channels(model)))
-    if dataset.exact:
-        truth = Truth(scale, exact=None if dataset.test is None else split.target)
-    else:
-        truth = Truth(scale, known={f: pairs for f in frames if (pairs := dataset.truth_for(f))})
+    pairs = {frame: truth for frame in frames if (truth := dataset.truth_for(frame))}
+    if dataset.exact and dataset.test is not None:
+        pairs = dict.fromkeys(frames, split)
+    count = min(settings.eval.samples or len(split), len(split))
     label, tolerance = run.settings.label(is_wrapped(model)), settings.tolerance or run.tolerance()
-    with progress(f"Evaluating {label}", (len(split) + 1) * len(frames)) as advance:
+    with progress(
+        f"Evaluating {label}", (count + 1) * len(frames) + sum(map(len, pairs.values()))
+    ) as advance:
         measured = measure(
             model,
             split.input,
             split.frame,
             frames,
-            truth=truth,
+            count=count,
+            truth=Truth(scale, pairs),
             tolerance=tolerance,
             advance=advance,
         )

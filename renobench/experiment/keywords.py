@@ -22,16 +22,18 @@ from renobench.training.seeding import own_randomness
 
 type Model = nn.Module | type[nn.Module] | str | Mapping[str, object]
 
-_CHOSEN_GROUPS = ("trainer", "optimizer", "scheduler", "loss", "cure")
+_CHOSEN_GROUPS = ("trainer", "optimizer", "scheduler", "loss", "cure", "logger")
+_TOP_KEYS = ("seed", "device", "tolerance", "weights")
 
 
 def settings_from(
     model: Model, source: Source, keywords: Mapping[str, object]
 ) -> tuple[RunSettings, nn.Module | None]:
     """The run's settings, and the network to start from if the `model` is one already."""
-    keywords, root = dict(keywords), yaml.safe_load((CONF / "config.yaml").read_bytes())
+    keywords = {k: getattr(v, "folder", v) for k, v in keywords.items()}  # A `Run` as weights
+    root = yaml.safe_load((CONF / "config.yaml").read_bytes())
     defaults = {k: v for choice in root["defaults"][1:] for k, v in choice.items()}
-    config: dict[str, Any] = {key: root[key] for key in ("seed", "device", "tolerance")}
+    config: dict[str, Any] = {key: root[key] for key in _TOP_KEYS}
     config |= {"paths": root["paths"], "eval": _section("eval", {}, defaults["eval"])}
     for group in _CHOSEN_GROUPS:
         config[group] = _section(group, keywords.pop(group, {}), defaults[group])
@@ -71,7 +73,7 @@ def _set(config: dict[str, Any], key: str, value: object, groups: list[str]) -> 
     """Set a key, which needs no prefix if only one of the `groups` has it."""
     known = {f"{g}.{k}": k for g in groups for k in config[g] if k not in ("name", "_target_")}
     group, _, name = key.rpartition(".")
-    if key in ("seed", "device", "tolerance"):
+    if key in _TOP_KEYS:
         config[key] = value
     elif group in groups:
         config[group][name] = value
@@ -80,7 +82,7 @@ def _set(config: dict[str, Any], key: str, value: object, groups: list[str]) -> 
     elif matches:
         raise UserError(f"{key} could be {' or '.join(matches)}. Give it in that group's dict.")
     else:
-        names = ["seed", "device", "tolerance", *_CHOSEN_GROUPS, *known.values()]
+        names = [*_TOP_KEYS, *_CHOSEN_GROUPS, *known.values()]
         raise UserError(f"Unknown keyword {key}. {suggestion(key, names)}")
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from renobench.data.source import Dataset
+from renobench.data.source import Dataset, Layout
 from renobench.experiment.datasets import reopen_data, tested_source
 from renobench.measures.errors import errors
 from renobench.measures.scale import ErrorScale
@@ -35,13 +35,18 @@ def load_model(run_dir: Path | str, model: nn.Module | None = None) -> nn.Module
         eval mode.
     """
     path = Path(run_dir)
-    checkpoint = Checkpoint.read(path if path.is_file() else RunFolder(path).checkpoint_file)
+    return load_trained(path if path.is_file() else RunFolder(path).checkpoint_file, model)[0]
+
+
+def load_trained(path: Path, model: nn.Module | None) -> tuple[nn.Module, Layout]:
+    """`load_model` for a checkpoint, with the layout of the data that it was trained on."""
+    checkpoint = Checkpoint.read(path)
     if (progress := checkpoint.progress).step < progress.steps:
         warnings.warn(
-            f"{run_dir} has trained for only {progress.step} of {progress.steps} steps.",
-            stacklevel=2,
+            f"{path.parent} has trained for only {progress.step} of {progress.steps} steps.",
+            stacklevel=3,
         )
-    return _trained_model(checkpoint, model)
+    return _trained_model(checkpoint, model), checkpoint.layout
 
 
 def _trained_model(checkpoint: Checkpoint, network: nn.Module | None) -> nn.Module:

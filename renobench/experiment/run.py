@@ -1,11 +1,13 @@
 """Training and evaluating from Python, through the same steps as the commands."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor, nn
 
 from renobench.data import from_tensors
@@ -14,16 +16,24 @@ from renobench.experiment.checking import check_runs
 from renobench.experiment.evaluate import evaluate
 from renobench.experiment.execute import execute_run
 from renobench.experiment.keywords import Model, settings_from
-from renobench.experiment.loading import load_model
+from renobench.experiment.loading import load_model, load_trained
 from renobench.experiment.placement import prepare_runs, single_run
+from renobench.experiment.predict import (
+    file_inputs,
+    predictions,
+    require_new_output,
+    write_predictions,
+)
+from renobench.frames.arguments import as_tensor
 from renobench.runs.folder import RunFolder
 from renobench.runs.rows import HISTORY_COLUMNS, ROW_COLUMNS
-from renobench.runs.settings import JobSettings, with_absolute_paths
+from renobench.runs.settings import Evaluation, JobSettings, with_absolute_paths
 from renobench.support.devices import choose_device
 from renobench.support.errors import UserError
+from renobench.support.options import Value
 from renobench.support.sections import parse, to_section, to_value
 from renobench.support.storage import FORMAT_VERSION
-from renobench.support.terminal import say, shown_path
+from renobench.support.terminal import counted, say, shown_path
 from renobench.training.building import copied
 from renobench.training.seeding import own_randomness
 
@@ -43,8 +53,9 @@ def train(
         data: A data set from `renobench.data`, or periodic (inputs, targets).
         folder: Where the run is stored: by default, a new folder in outputs/. A run there with
             the same settings is continued, and one with others is refused.
-        keywords: The config's keys, such as `epochs`, `batch_size`, `lr`, `seed` and `device`.
-            `optimizer`, `scheduler`, `loss` and `cure` take an option's name, a class, or a dict
+        keywords: The config's keys, such as `epochs`, `batch_size`, `lr`, `patience`, `seed`,
+            `device` and `weights`. `optimizer`, `scheduler`, `loss`, `cure` and `logger`
+            take an option's name, a class, or a dict
             of keys with either as its `name`.
 
     Returns:
@@ -104,6 +115,7 @@ class Run:
         resolutions: Sequence[int] | int | None = None,
         *,
         frame: str | Sequence[str] | None = None,
+        samples: int | None = Evaluation().samples,
         test_path: Path | str | None = None,
         test_target_path: Path | str | None = None,
         tolerance: float | None = None,
@@ -117,7 +129,7 @@ class Run:
             A row for each resolution, with the columns of aliasing.csv. They also join that file.
         """
         own = self._stored.settings
-        evaluation = {"resolutions": resolutions, "frame": frame}
+        evaluation = {"resolutions": resolutions, "frame": frame, "samples": samples}
         files = {"test_path": test_path, "test_target_path": test_target_path}
         given = {"eval": evaluation | files, "tolerance": tolerance, "device": device or own.device}
         settings = parse(JobSettings, with_absolute_paths(to_value(given | {"paths": own.paths})))
@@ -128,6 +140,40 @@ class Run:
         table = pd.DataFrame(map(vars, rows), columns=ROW_COLUMNS)
         unmeasured = dict.fromkeys(table.columns[table.isna().all()], float)
         return table.astype(unmeasured).assign(format_version=FORMAT_VERSION)
+
+    def predict(
+        self,
+        input: Tensor | np.ndarray | Path | str,
+        output: Path | str | None = None,
+        *,
+        device: str = "auto",
+        data: Mapping[str, Value] | None = None,
+    ) -> Tensor | None:
+        """The model's outputs, on the inputs' own grid.
+
+        Args:
+            input: (sample, channel, *grid) on the training frame's kind of grid, or a file.
+            output: A new HDF5 file, to be written in flat memory with the array `prediction`.
+            data: The data keys that describe the file, where it differs from the run's own.
+
+        Returns:
+            The outputs (sample, channel, *grid), unless they go to a file.
+        """
+        if output is not None:
+            require_new_output(output := Path(output).expanduser().absolute())
+        model, layout = load_trained(self._stored.checkpoint_file, self._network)
+        model.to(choose_device(device))
+        if isinstance(input, str | Path):
+            path = Path(input).expanduser().absolute()
+            inputs, frame = file_inputs(path, self._stored.settings.data, layout, data or {})
+        else:
+            inputs = as_tensor(input)
+            frame = layout.frame.resized(inputs.shape[2:])
+        if output is None:
+            return torch.cat([values for _, values in predictions(model, layout, inputs, frame)])
+        write_predictions(output, model, layout, inputs, frame)
+        say(f"Predictions for {counted(len(inputs), 'input')} on {frame}: {shown_path(output)}")
+        return None
 
     def __repr__(self) -> str:
         return f"Run({str(shown_path(self.folder))!r})"

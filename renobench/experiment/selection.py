@@ -45,7 +45,11 @@ class Filter:
 
 def _flat(settings: RunSettings) -> dict[str, Value]:
     flat: dict[str, Value] = flattened(to_section(settings))
-    return flat | {g: flat.get(f"{g}.name") for g in (*RECIPE_GROUPS, "experiment") if g != "seed"}
+    return flat | {
+        g: flat.get(f"{g}.name")
+        for g in (*RECIPE_GROUPS, "experiment")
+        if f"{g}.name" in flat or g == "experiment"
+    }
 
 
 def trained_runs(root: Path | None, outputs: Path, wanted: Filter) -> list[RunFolder]:

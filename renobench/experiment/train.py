@@ -6,8 +6,9 @@ from torch import nn
 
 from renobench.data.source import Dataset
 from renobench.experiment.datasets import drawable, open_data, reopen_data
+from renobench.experiment.warm_start import load_start
 from renobench.measures.batch import run_on
-from renobench.measures.errors import Errors, target_aliasing
+from renobench.measures.errors import Errors, errors, target_aliasing
 from renobench.measures.precision import evaluating, placed
 from renobench.measures.wrapper import is_wrapped
 from renobench.report.offsets import is_hidden_by_offset
@@ -36,22 +37,25 @@ def train(run: RunFolder, device: torch.device, network: nn.Module | None = None
     else:
         dataset = open_data(settings.data, settings.paths.data, device)
     training = Training(run, dataset, device, checkpoint, network)
+    if checkpoint is None:
+        load_start(training.model, settings)
     label = settings.label(is_wrapped(training.model))
     cap, asked = _max_wavenumber(training.model), settings.model.arguments.get("max_wavenumber")
     if cap and isinstance(asked, int) and min(cap) < asked:
         frame = dataset.train.frame
         say(f"model.max_wavenumber={asked} is capped at {cap}, which is all that {frame} holds.")
 
-    metrics = _metrics(training, label, training.finish(label))
+    metrics = _metrics(training, label, *training.finish(label))
     draw_learning_curve(run.folder / "learning_curve.png", label, training.progress.history)
     _draw_prediction(run, training.model, dataset, label)
     run.write_metrics(metrics)  # Last, because it marks the run as trained.
     say(_summary(metrics))
 
 
-def _metrics(training: Training, label: str, train: Errors) -> Metrics:
+def _metrics(training: Training, label: str, train: Errors, test: Errors | None) -> Metrics:
     model, frame, scale = training.model, training.train.frame, training.objective.scale
-    test = None if training.test is None else training.errors(training.test)
+    history, best = training.progress.history, training.progress.best_epoch
+    kept, tests = history[(best or len(history)) - 1], training.dataset.test
     finer = training.dataset.finer_than(frame)
     return Metrics(
         model=label,
@@ -64,10 +68,19 @@ def _metrics(training: Training, label: str, train: Errors) -> Metrics:
         train_error=train.error,
         train_error_varying=train.varying,
         train_error_by_channel=train.channels,
+        val_error=kept.get("val_error"),
+        val_error_varying=kept.get("val_error_varying"),
         test_error=test.error if test else None,
+        test_error_se=test.error_se if test else None,
+        test_error_varying_se=test.varying_se if test else None,
+        test_samples=len(tests) if tests else None,
+        constant_error=errors(normalised_in(model).constant(), tests, scale).error
+        if tests
+        else None,
         test_error_varying=test.varying if test else None,
         test_error_by_channel=test.channels if test else None,
         target_aliasing=target_aliasing(finer, frame, scale) if finer else None,
+        best_epoch=best,
         parameters=sum(p.numel() * (2 if p.is_complex() else 1) for p in model.parameters()),
         train_seconds=round(training.progress.seconds, 3),
         max_wavenumber=_max_wavenumber(model),
@@ -98,9 +111,10 @@ def _summary(metrics: Metrics) -> str:
         return f"{percent(varying)} of the target's variation" if is_hidden else percent(error)
 
     parts = [f"training error {described(metrics.train_error, metrics.train_error_varying)}"]
-    if metrics.test_error is None:
-        return f"{metrics.model}: {parts[0]}, no test set"
-    parts.append(f"test error {described(metrics.test_error, metrics.test_error_varying)}")
+    if metrics.val_error is not None:
+        parts.append(f"validation error {described(metrics.val_error, metrics.val_error_varying)}")
+    tested = f"test error {described(metrics.test_error, metrics.test_error_varying)}"
+    parts.append("no test set" if metrics.test_error is None else tested)
     if len(channels := metrics.test_error_by_channel or ()) > 1:
         parts.append(f"by channel {' '.join(map(percent, channels))}")
     if metrics.target_aliasing is not None:

@@ -1,17 +1,20 @@
 """A model's error against known targets, and the part of the targets that a grid cannot hold."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from renobench.frames import Frame
+from renobench.frames import Frame, change_frame
 from renobench.kernels.chunks import batch_size, even_slices, pieces
-from renobench.measures.batch import run_on
+from renobench.measures.batch import Batch, run_on
 from renobench.measures.precision import device_of, evaluating, placed
 from renobench.measures.samples import Split
 from renobench.measures.scale import ErrorScale
+from renobench.measures.wrapper import Wrapped
 
 
 @dataclass(frozen=True)
@@ -21,35 +24,62 @@ class Errors:
     error: float
     varying: float  # relative to the target's variation
     channels: tuple[float, ...]
+    error_se: float | None  # Their standard errors, from two samples on.
+    varying_se: float | None
 
 
-def errors(
-    model: nn.Module,
-    split: Split,
-    scale: ErrorScale,
-    frame: Frame | None = None,
-    size: int | None = None,
-) -> Errors:
-    """The errors of `model` on `frame`, by default the split's, in batches of at most `size`.
-
-    Inputs and targets are projected on that frame.
-    """
-    frame, device = frame or split.frame, device_of(model).type
-    total = torch.zeros((), dtype=torch.float64)
-    with evaluating(model):
-        for part in even_slices(len(split), size or batch_size(split.frame.shape, [], device)):
-            whole = split[part].map(lambda values: placed(values, model))
-            for piece in pieces(model, len(whole), frame.shape, device):
-                batch = whole[piece] if frame == split.frame else whole[piece].on(frame)
-                assert batch.target is not None
-                total = total + _summed(run_on(model, batch), batch.target, frame, scale)
-    error, varying, *channels = (total / len(split)).tolist()
-    return Errors(error, varying, tuple(channels))
-
-
-def _summed(output: Tensor, target: Tensor, frame: Frame, scale: ErrorScale) -> Tensor:
+def errors(model: nn.Module, split: Split, scale: ErrorScale) -> Errors:
+    """The errors of `model` on the split's own frame."""
     measures = scale.relative, scale.relative_to_variation, scale.relative_by_channel
-    return torch.column_stack([of(output - target, target, frame) for of in measures]).sum(0)
+    parts = []
+    with evaluating(model):
+        size = batch_size(split.frame.shape, [], device_of(model).type)
+        for batch, target in _batches(model, split, split.frame, size):
+            error = run_on(model, batch) - target
+            parts.append(torch.column_stack([of(error, target, split.frame) for of in measures]))
+    table = torch.cat(parts)
+    error, varying, *channels = table.mean(0).tolist()
+    spreads = (table[:, :2].std(0) / math.sqrt(len(table))).tolist() if len(table) > 1 else None
+    return Errors(error, varying, tuple(channels), *(spreads or (None, None)))
+
+
+def errors_on(
+    model: nn.Module, split: Split, scale: ErrorScale, frame: Frame, training: Frame, size: int
+) -> dict[str, float]:
+    """The mean errors on any `frame`, in batches of `size`, under their names in `Measures`.
+
+    Inputs and targets are projected on that frame. If it is finer than the `training` frame, the
+    error is also split at the training band, and set beside that of eq. 3.6: the prediction on the
+    training frame, interpolated.
+    """
+    sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), dtype=torch.float64))
+    for batch, target in _batches(model, split, frame, size):
+        parts = {"test_error": run_on(model, batch) - target}
+        if math.prod(frame.shape) > math.prod(training.shape):
+            inside = change_frame(
+                change_frame(parts["test_error"], frame, training), training, frame
+            )
+            parts["in_band_error"], parts["beyond_band_error"] = (
+                inside,
+                parts["test_error"] - inside,
+            )
+            parts["interpolation_error"] = run_on(Wrapped(model, training), batch) - target
+        for name, error in parts.items():
+            for key, values in scale.named(name, error, target, frame):
+                sums[key] = sums[key] + values.sum()
+    return {name: float(total) / len(split) for name, total in sums.items()}
+
+
+def _batches(
+    model: nn.Module, split: Split, frame: Frame, size: int
+) -> Iterator[tuple[Batch, Tensor]]:
+    """The split on `frame` and on the model's device, with each batch's targets."""
+    for part in even_slices(len(split), size):
+        whole = split[part].map(lambda values: placed(values, model))
+        for piece in pieces(model, len(whole), frame.shape, whole.input.device.type):
+            batch = whole[piece] if frame == split.frame else whole[piece].on(frame)
+            assert batch.target is not None
+            yield Batch(batch.input, frame), batch.target
 
 
 def target_aliasing(split: Split, frame: Frame, scale: ErrorScale) -> float:

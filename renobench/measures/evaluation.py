@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,7 @@ from renobench.frames import Frame, change_frame, shift
 from renobench.kernels.chunks import batch_size, even_slices, pieces
 from renobench.measures.aliasing import aliasing_error
 from renobench.measures.batch import Batch, run_on
-from renobench.measures.errors import errors
+from renobench.measures.errors import errors_on
 from renobench.measures.memory import in_batches_that_fit, is_out_of_memory
 from renobench.measures.norms import norms, relative
 from renobench.measures.precision import device_of, evaluating, placed
@@ -29,8 +30,7 @@ class Truth:
     """What a data set adds to its inputs."""
 
     scale: ErrorScale
-    exact: Samples | None = None  # The inputs' targets, if those hold on every frame.
-    known: Mapping[Frame, Split] = field(default_factory=dict)  # Else the pairs for each frame.
+    pairs: Mapping[Frame, Split] = field(default_factory=dict)  # to test on, for each frame
 
 
 def measure(
@@ -39,6 +39,7 @@ def measure(
     frame: Frame,
     others: Sequence[Frame],
     *,
+    count: int | None = None,
     truth: Truth | None = None,
     extras: Collection[str] = EXTRAS,
     tolerance: float = TOLERANCE,
@@ -48,17 +49,20 @@ def measure(
 
     Args:
         inputs: (sample, channel, *grid) on the model's training `frame`.
+        count: ε is measured on so many of the first inputs; by default on all.
         truth: Gives the test errors, and the units of the channels.
         extras: The measures to take beside ε.
         tolerance: A frame on which float32 cannot resolve this is measured again in float64.
-        advance: Is told of progress, in samples times frames.
+        advance: Is told of progress, in samples times frames, for ε and for the test pairs.
 
     Returns:
         The measures on each of the `others`. One on which the model fails gets the reason.
     """
 
     def measured(size: int) -> list[Measures]:
-        sweep = _Sweep(inputs, frame, size, truth, extras, tolerance)
+        sweep = _Sweep(
+            inputs, min(count or len(inputs), len(inputs)), frame, size, truth, extras, tolerance
+        )
         batches = (batch.map(lambda values: placed(values, model)) for batch in sweep.batches())
         first = next(batches)
         first = first if first.input.any() else next((b for b in batches if b.input.any()), first)
@@ -67,7 +71,10 @@ def measure(
         doubtful = [other for other in others if _is_doubtful(found[other], sizes, tolerance)]
         if double is not None and doubtful:
             found |= sweep.run(double, None, first.input.double(), doubtful, lambda steps: None)[0]
-        return [sweep.with_test_error(found[other], model, other) for other in others]
+        for other in others:
+            found[other] = sweep.with_test_errors(found[other], model, other)
+            advance(len(truth.pairs[other]) if truth and other in truth.pairs else 0)
+        return [found[other] for other in others]
 
     largest = batch_size(frame.shape, [other.shape for other in others], device_of(model).type)
     with evaluating(model):
@@ -106,6 +113,7 @@ class _Sweep:
     """The arguments of `measure`, for one batch `size`."""
 
     inputs: Samples
+    count: int
     frame: Frame
     size: int
     truth: Truth | None
@@ -113,9 +121,7 @@ class _Sweep:
     tolerance: float
 
     def batches(self) -> Iterator[Batch]:
-        targets = self.truth.exact if self.truth else None
-        for part in even_slices(len(self.inputs), self.size):
-            yield Batch(self.inputs[part], self.frame, None if targets is None else targets[part])
+        return (Batch(self.inputs[part], self.frame) for part in even_slices(self.count, self.size))
 
     def run(
         self,
@@ -140,13 +146,13 @@ class _Sweep:
         sizes = Levels(*total)
         return {other: self._summary(tallies[other], sizes, other) for other in others}, sizes
 
-    def with_test_error(self, measures: Measures, model: nn.Module, other: Frame) -> Measures:
-        if self.truth is None or other not in self.truth.known or measures.eps_l2 is None:
+    def with_test_errors(self, measures: Measures, model: nn.Module, other: Frame) -> Measures:
+        if self.truth is None or other not in self.truth.pairs or measures.eps_l2 is None:
             return measures
-        found = errors(model, self.truth.known[other], self.truth.scale, other, self.size)
-        return replace(
-            measures, test_error=finite(found.error), test_error_varying=finite(found.varying)
-        )
+        pairs, scale = self.truth.pairs[other], self.truth.scale
+        found = errors_on(model, pairs, scale, other, self.frame, self.size)
+        means: dict[str, Any] = {name: finite(mean) for name, mean in found.items()}
+        return replace(measures, **means)
 
     def _scores(
         self, model: nn.Module, batch: Batch, output: Tensor, other: Frame
@@ -157,32 +163,26 @@ class _Sweep:
         yield "eps_l2", relative(error, output)
         yield "eps_l1", relative(error, output, p=1)
         yield "error", norms(error, start=2)
-        if batch.target is not None:
-            target = change_frame(batch.target, own, native)
-            yield from self._errors("test_error", other_output, target, native)
         if "out_of_band" in self.extras:
             inside = change_frame(change_frame(other_output, native, own), own, native)
-            yield next(self._errors("out_of_band", inside, other_output, native))
+            yield self._errors("out_of_band", inside, other_output, native)[0]
         if "shift_error" in self.extras and other.periodic:
             shifted = _shifted_before_and_after(model, moved, other_output, self.frame)
             yield from self._errors("shift_error", *shifted, native)
 
     def _errors(
         self, name: str, values: Tensor, reference: Tensor, frame: Frame
-    ) -> Iterator[tuple[str, Tensor]]:
+    ) -> list[tuple[str, Tensor]]:
         """The relative error. With a data set's scale, also that against the variation."""
-        error = values - reference
         if self.truth is None:
-            yield name, relative(error, reference)
-        else:
-            yield name, self.truth.scale.relative(error, reference, frame)
-            yield f"{name}_varying", self.truth.scale.relative_to_variation(error, reference, frame)
+            return [(name, relative(values - reference, reference))]
+        return self.truth.scale.named(name, values - reference, reference, frame)
 
     def _summary(self, tally: _Tally, sizes: Levels, other: Frame) -> Measures:
         means, reason = {}, tally.reason
         if not reason:
             error = tally.sums.pop("error")
-            means = {name: float(total) / len(self.inputs) for name, total in tally.sums.items()}
+            means = {name: float(total) / self.count for name, total in tally.sums.items()}
             if not math.isfinite(means["eps_l2"]):
                 reason = "the output is not finite"
             elif worst := _worst_channel(error, sizes, self.tolerance):

@@ -56,6 +56,13 @@ class ErrorScale:
         above, below = (_channel_rms(self.scaled(values), frame) for values in (error, target))
         return self.ratio(above, below)
 
+    def named(
+        self, name: str, error: Tensor, target: Tensor, frame: Frame
+    ) -> list[tuple[str, Tensor]]:
+        """`relative` and `relative_to_variation`, under their names in `Measures`."""
+        varying = self.relative_to_variation(error, target, frame)
+        return [(name, self.relative(error, target, frame)), (f"{name}_varying", varying)]
+
     def ratio(self, error: Tensor, target: Tensor, typical: float = 1.0) -> Tensor:
         """The ratio of the norms of scaled errors and targets."""
         return error / target.masked_fill(target <= self.zero * typical, typical)

@@ -29,6 +29,7 @@ class Progress:
     epoch_loss: float = 0.0  # summed over the current epoch's samples so far
     seconds: float = 0.0
     threads: int = field(default_factory=torch.get_num_threads)
+    best_epoch: int | None = None  # by the validation error, with `trainer.patience`
     history: list[dict[str, float]] = field(default_factory=list)
 
 
@@ -40,6 +41,7 @@ class Checkpoint:
     model: State
     optimizer: State
     progress: Progress
+    best: State | None = None  # the model at `progress.best_epoch`, until training ends
 
     def to_bytes(self) -> bytes:
         plain = {

@@ -21,7 +21,7 @@ _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getuse
 
 def code_of(recipe: Recipe) -> Code:
     """For each group with a user's class, a hash of its module and the local ones it imports."""
-    options = [value for value in vars(recipe).values() if isinstance(value, Option)]
+    options = recipe.model, recipe.data, recipe.optimizer, recipe.scheduler, recipe.loss
     found = {option.group: _hashes(_targets(option)) for option in options}
     return {group: hashes for group, hashes in found.items() if hashes}
 

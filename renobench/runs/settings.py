@@ -16,7 +16,9 @@ from renobench.support.sections import canonical, changed, flattened, to_section
 DATA_FILE_KEYS = tuple(
     f"data.{key}" for key in ("path", "target_path", "test_path", "test_target_path")
 )
-PATH_KEY = re.compile(r"runs|resume|weights|paths\.\w+|(data|eval)\.(test_)?(target_)?path")
+PATH_KEY = re.compile(
+    r"runs|resume|weights|input|output|paths\.\w+|(data|eval)\.(test_)?(target_)?path"
+)
 
 type Code = dict[str, dict[str, str]]  # For each group, a hash of each of the user's modules.
 
@@ -27,6 +29,7 @@ class Trainer:
     name: str = "default"
     epochs: Count = DEFAULT
     batch_size: Count = DEFAULT
+    patience: Count | None = DEFAULT
     checkpoint_seconds: NonNegative = DEFAULT
 
 
@@ -52,6 +55,7 @@ class Recipe:
     optimizer: Option
     scheduler: Option
     loss: Option
+    weights: Path | None = None  # to start from
 
     def label(self, wrapped: bool = False) -> str:
         """The model's name in results. It always says what was done to cure the model."""
@@ -118,6 +122,7 @@ class Evaluation:
     name: str = "default"
     resolutions: list[Count] | Count | None = DEFAULT
     frame: str | list[str] | None = DEFAULT
+    samples: Count | None = DEFAULT
     test_path: str | None = DEFAULT
     test_target_path: str | None = DEFAULT  # Its targets, if the run had them in their own file.
 
@@ -167,6 +172,7 @@ class RunSettings(Recipe, JobSettings):
 
     command: Literal["train", "run"] = "train"
     experiment: Experiment | None = None
+    logger: Option = field(default_factory=lambda: Option.of("logger", "none"))
     code: Code = field(default_factory=dict)
 
 

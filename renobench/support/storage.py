@@ -72,13 +72,15 @@ def require_own(folder: Path, marker: str, patterns: Iterable[str]) -> None:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic(path: Path, overwrite: bool = True) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` once the block has ended without an error."""
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         yield temporary
         with temporary.open("rb") as file:
             os.fsync(file.fileno())
+        if not overwrite:
+            path.touch(exist_ok=False)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """The training loop. Stopped at any moment and run again, it ends with the same bits."""
 
+import copy
 import math
 import time
 
@@ -15,13 +16,14 @@ from renobench.measures.samples import Samples, Split
 from renobench.runs.checkpoint import Checkpoint, Progress
 from renobench.runs.folder import RunFolder
 from renobench.runs.rows import HISTORY_COLUMNS
-from renobench.runs.state import load_state, model_state
+from renobench.runs.state import State, load_state, model_state
 from renobench.support import signals, storage
 from renobench.support.csv_files import write_csv
 from renobench.support.errors import Interrupted, UserError
 from renobench.support.limits import memory
 from renobench.support.terminal import progress, say
 from renobench.training.building import build_model, build_optimizer
+from renobench.training.loggers import logging
 from renobench.training.losses import Norm
 from renobench.training.normalised import normalised_in
 from renobench.training.objective import Objective
@@ -46,7 +48,9 @@ class Training:
         """`network` takes the place of the one that the run's settings would build."""
         self.run, self.settings, self.dataset, self.device = run, run.settings, dataset, device
         self.train = train = _resident(dataset.train, device)
-        self.test = None if dataset.test is None else _resident(dataset.test, device)
+        self.val = None if dataset.val is None else _resident(dataset.val, device)
+        if self.settings.trainer.patience and self.val is None:
+            raise UserError("trainer.patience needs validation samples. Set data.n_val above 0.")
         self.layout = Layout(train.frame, train.input.shape[1], train.target.shape[1])
         self.objective = Objective.on(train, self.settings.loss.build(Norm), self.settings.cure)
         reseed(self.settings.seed, Stream.WEIGHTS, 0, device)
@@ -57,6 +61,7 @@ class Training:
         self.batches = math.ceil(len(train) / self.settings.trainer.batch_size)
         self.progress = Progress(steps=self.batches * self.settings.trainer.epochs)
         self.order: Tensor | None = None
+        self.best: State | None = None
         storage.remove_leftovers(run.checkpoint_file)
         if checkpoint:
             self._restore(checkpoint)
@@ -64,14 +69,15 @@ class Training:
             normalised_in(self.model).fit(train)
         self.epoch_loss = torch.tensor(self.progress.epoch_loss, dtype=torch.float64, device=device)
 
-    def finish(self, label: str) -> Errors:
-        """Take the remaining steps, and return the errors on the training set."""
+    def finish(self, label: str) -> tuple[Errors, Errors | None]:
+        """Take the remaining steps, and return the errors on the training set and the test set."""
         state, trainer = self.progress, self.settings.trainer
         due = 0.0 if state.step == 0 else time.monotonic() + trainer.checkpoint_seconds
         self.model.train()
         with (
             signals.deferring() as stops,
             full_precision(),
+            logging(self.run, len(state.history)) as log,
             progress(f"Training {label}", state.steps, state.step) as advance,
         ):
             while state.step < state.steps:
@@ -82,6 +88,7 @@ class Training:
                 self._step()
                 if snapshot is not None:
                     self._require_finite(float(self.epoch_loss))
+                    log(snapshot[1])
                     cost += self._save(*snapshot)
                     wait = max(trainer.checkpoint_seconds, _WORK_PER_CHECKPOINT * cost)
                     due = time.monotonic() + wait
@@ -89,9 +96,23 @@ class Training:
                     raise Interrupted(stops[0])
                 advance(note=self._end_epoch() if state.step % self.batches == 0 else None)
                 state.seconds += time.monotonic() - started
-            found = self.errors(self.train)
+            found = self._conclude()
+            log(state.history)
             self._save(*self._snapshot())
         return found
+
+    def _conclude(self) -> tuple[Errors, Errors | None]:
+        """Settle on the final weights. Only these ever meet the test set."""
+        state = self.progress
+        if self.best is not None:
+            load_state(self.model, self.best, "The best weights")
+            self.best = None
+            say(f"Keeping the weights of epoch {state.best_epoch} of {len(state.history)}.")
+        train = self.errors(self.train)
+        test = None if self.dataset.test is None else self.errors(self.dataset.test)
+        if test:
+            state.history[-1] |= {"test_error": test.error, "test_error_varying": test.varying}
+        return train, test
 
     def errors(self, split: Split) -> Errors:
         found = errors(self.model, split, self.objective.scale)
@@ -131,13 +152,23 @@ class Training:
         loss = self._require_finite(float(self.epoch_loss) / len(self.train))
         row = {"epoch": epoch, "train_loss": loss, "lr": self.optimizer.param_groups[0]["lr"]}
         note = f"epoch {epoch}/{self.settings.trainer.epochs}, loss {loss:.3g}"
-        if self.test is not None:
-            found = self.errors(self.test)
-            row |= {"test_error": found.error, "test_error_varying": found.varying}
-            note += f", test {row['test_error']:.3g}"
         self.progress.history.append(row)
         self.epoch_loss.zero_()
-        return note
+        if self.val is None:
+            return note
+        found = self.errors(self.val)
+        row |= {"val_error": found.error, "val_error_varying": found.varying}
+        if patience := self.settings.trainer.patience:
+            self._stop_early(epoch, patience)
+        return f"{note}, validation {found.error:.3g}"
+
+    def _stop_early(self, epoch: int, patience: int) -> None:
+        state = self.progress
+        best = state.best_epoch
+        if best is None or state.history[-1]["val_error"] < state.history[best - 1]["val_error"]:
+            state.best_epoch, self.best = epoch, copy.deepcopy(model_state(self.model))
+        elif epoch - best >= patience:
+            state.steps = state.step
 
     def _require_finite(self, loss: float) -> float:
         if not math.isfinite(loss):
@@ -154,7 +185,9 @@ class Training:
         self.progress.epoch_loss = float(self.epoch_loss)
         states = model_state(self.model), self.optimizer.state_dict()
         described = self.settings, self.dataset.identity, self.layout
-        return Checkpoint(*described, *states, self.progress).to_bytes(), [*self.progress.history]
+        return Checkpoint(*described, *states, self.progress, self.best).to_bytes(), [
+            *self.progress.history
+        ]
 
     def _save(self, checkpoint: bytes, history: list[dict[str, float]]) -> float:
         """Store a snapshot, and return the seconds that it took."""
@@ -168,7 +201,7 @@ class Training:
         self.run.require_own_checkpoint(checkpoint.settings)
         load_state(self.model, checkpoint.model, "The stored weights")
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), **checkpoint.optimizer})
-        self.progress = checkpoint.progress
+        self.progress, self.best = checkpoint.progress, checkpoint.best
         say(f"Continuing from step {self.progress.step} of {self.progress.steps}.")
         if self.progress.threads != (threads := torch.get_num_threads()):
             say(f"It began on {self.progress.threads} threads, not {threads}: round-off differs.")

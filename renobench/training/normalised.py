@@ -31,6 +31,13 @@ class Normalised(nn.Module):
         self.input_moments.copy_(_moments(split.input, split.frame))
         self.output_moments.copy_(_moments(split.target, split.frame))
 
+    def constant(self) -> Normalised:
+        """The baseline that always gives each target channel's mean over the training set."""
+        channels = self.input_moments.shape[1], self.output_moments.shape[1]
+        baseline = Normalised(_Zero(channels[1]), self.frame, *channels).to(self.output_moments)
+        baseline.output_moments.copy_(self.output_moments)
+        return baseline
+
     def forward(self, x: Tensor, frame: Frame | None = None) -> Tensor:
         frame = frame or self.frame.resized(x.shape[2:])
         one, column = _one(frame, x), (2, -1, *[1] * frame.dim)
@@ -44,6 +51,17 @@ class Normalised(nn.Module):
                 "Its constructor is given out_channels if it has that parameter."
             )
         return torch.addcmul(mean * one, y, deviation)
+
+
+class _Zero(nn.Module):
+    takes_frame = True
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.channels = channels
+
+    def forward(self, x: Tensor, frame: Frame) -> Tensor:
+        return x.new_zeros(len(x), self.channels, *frame.shape)
 
 
 def normalised_in(model: nn.Module) -> Normalised:

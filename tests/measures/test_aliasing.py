@@ -45,15 +45,23 @@ def test_a_square_aliases_twice_its_wavenumber():
         Apply(torch.square), Batch(cosine(20, 61), periodic(61)), periodic(121)
     ).error
     close(error, cosine(21, 61) / 2)
-    [row] = measured(
-        Apply(torch.square), cosine(20, 61), [121], truth=Truth(UNIT, torch.ones(1, 1, 61))
-    )
+    truth = Truth(UNIT, {periodic(121): Split(cosine(20, 61), torch.ones(1, 1, 61), periodic(61))})
+    [row] = measured(Apply(torch.square), cosine(20, 61), [121], truth=truth)
     assert row.eps_l2 == pytest.approx(3**-0.5)
     assert row.eps_l1 == pytest.approx(float(cosine(21, 61).abs().mean()))
     assert row.eps_varying == pytest.approx(1)
     assert row.out_of_band == pytest.approx(3**-0.5)
     assert row.test_error == pytest.approx(0.375**0.5)
     assert row.shift_error < 1e-12
+
+
+def test_the_error_on_a_finer_grid_splits_at_the_training_band():
+    # x² = ½ + ½ cos(40·), and on 61 points ½ + ½ cos(21·). The truth is 1 + cos(40·), of RMS √1.5.
+    pairs = Split(cosine(20, 121), 1 + cosine(40, 121), periodic(121))
+    truth = Truth(UNIT, {periodic(121): pairs})
+    [row] = measured(Apply(torch.square), cosine(20, 61), [121], truth=truth)
+    squares = [row.in_band_error**2, row.beyond_band_error**2, row.interpolation_error**2]
+    assert squares == pytest.approx([1 / 4 / 1.5, 1 / 8 / 1.5, (1 / 4 + 1 / 8 + 1 / 2) / 1.5])
 
 
 def test_the_shift_error_of_a_square():

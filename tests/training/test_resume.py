@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from helpers import SMALL, json_of, rows_of, same_weights, wait_for, weights_of
+from helpers import SMALL, interrupt_at, json_of, rows_of, same_weights, wait_for, weights_of
 
 import renobench
 from renobench.runs.folder import RunFolder
@@ -29,17 +29,6 @@ class Noisy(torch.nn.Sequential):
 
 def history(folder):
     return Path(folder, "history.csv").read_text()
-
-
-def interrupt_at(monkeypatch, step):
-    original = loop.Training._step
-
-    def counted(self):
-        original(self)
-        if self.progress.step == step:
-            signal.raise_signal(signal.SIGTERM)
-
-    monkeypatch.setattr(loop.Training, "_step", counted)
 
 
 def test_the_same_seed_gives_the_same_bits_and_another_does_not(cli):

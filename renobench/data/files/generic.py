@@ -57,10 +57,14 @@ class File(TrajectoryReader):
         return self._pairs(file, other, *self._names(file, other))
 
     def input_contents(self, file: ArrayFile) -> Contents:
-        fields = [
-            self._input(file, name) for name in _chosen(file, self.input, _usual_inputs(file))
-        ]
-        return self._contents([matched(field, fields[:1]) for field in fields], [], fields[0])
+        def inputs_of(file: ArrayFile) -> list[Field]:
+            given = None if file.path.suffix == ".npy" else self.input  # Its array has no name.
+            return [self._input(file, name) for name in _chosen(file, given, _usual_inputs(file))]
+
+        # Named dimensions follow those of the training file, for as long as that is at hand.
+        fields, own = inputs_of(file), Path(self.path)
+        first = inputs_of(self.files(own)[0])[0] if own.exists() and own != file.path else fields[0]
+        return self._contents([matched(field, [first]) for field in fields], [], first)
 
     def tested_on(self, path: str, target_path: str | None = None) -> Reader:
         if self.target_path and not target_path:

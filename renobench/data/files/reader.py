@@ -16,6 +16,7 @@ from renobench.data.files.checking import checked_digest, require_open_ends
 from renobench.data.files.contents import Contents, require_alike
 from renobench.data.files.field import Field, LayoutError, grid_of
 from renobench.data.files.selection import Selection, Survey, survey
+from renobench.data.files.views import View
 from renobench.data.source import Dataset, Layout, Source, is_as_fine, require_unchanged
 from renobench.frames import Frame, Scattered
 from renobench.measures.samples import Samples
@@ -130,14 +131,19 @@ class Reader(Source):
         return self._dataset(today, found.copies)
 
     def inputs(self, cache: Path, device: torch.device) -> tuple[Samples, Frame]:
-        files = self._contents_at(self.paths()[0], self.input_contents)
+        view = self.inputs_in(self.paths()[0])
+        frame = self._training_frame(view.native)
+        return replace(view, frame=frame), frame
+
+    def inputs_in(self, path: Path) -> View:
+        """All the inputs in any file that is laid out like this one, on that file's own frame."""
+        files = self._contents_at(path, self.input_contents)
         for other in files:
             require_alike(files[0], other, files[0].frame)
         view = Selection(files, range(sum(contents.count for contents in files))).views[0]
         require_open_ends(view)
         checked_digest(replace(view, numbers=view.numbers[:_PROBED_SAMPLES]))
-        frame = self._training_frame(view.native)
-        return replace(view, frame=frame), frame
+        return view
 
     def tested_on(self, path: str, target_path: str | None = None) -> Reader:
         return replace(self, test_path=path, n_train=self._train_count)

@@ -1,0 +1,2 @@
+# history.csv alone.
+_target_: renobench.training.loggers.Logger
