@@ -59,9 +59,14 @@ def with_quoted_paths(overrides: Iterable[str], sweeping: bool) -> list[str]:
     return result
 
 
+def latest(overrides: Iterable[str]) -> list[str]:
+    """A later override replaces an earlier one with its key."""
+    return list({key_of(item): item for item in overrides}.values())
+
+
 def expanded(overrides: Sequence[str]) -> list[list[str]]:
-    """The overrides of each job in a sweep. A later one replaces an earlier one with its key."""
-    choices = [_choices(item) for item in {key_of(item): item for item in overrides}.values()]
+    """The overrides of each job in a sweep."""
+    choices = list(map(_choices, latest(overrides)))
     if not 0 < math.prod(map(len, choices)) <= MAX_JOBS:
         raise UserError(f"A sweep must have from 1 to {MAX_JOBS:,} jobs. Change its lists.")
     return list(map(list, itertools.product(*choices)))
@@ -71,7 +76,9 @@ def _choices(text: str) -> list[str]:
     override = parsed(text)
     if not override.is_sweep_override():
         return [text]
-    if not override.is_discrete_sweep() or override.is_hydra_override():
+    if override.is_interval_sweep():
+        raise UserError(f"Cannot sweep over {text}. List values, or add hydra/sweeper=optuna.")
+    if override.is_hydra_override():
         raise UserError(f"Cannot sweep over {text}. List values, as in a=1,2,3.")
     values = itertools.islice(override.sweep_string_iterator(), MAX_JOBS + 1)
     return [f"{override.get_key_element()}={value}" for value in values]

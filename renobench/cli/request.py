@@ -14,6 +14,7 @@ from renobench.cli.overrides import (
     expanded,
     is_about_training,
     key_of,
+    latest,
     parsed,
     with_quoted_paths,
 )
@@ -22,7 +23,7 @@ from renobench.experiment.launchers.launcher import InTurn, Launcher
 from renobench.runs.settings import Experiment
 from renobench.support.errors import UserError
 from renobench.support.options import Option
-from renobench.support.sections import parse
+from renobench.support.sections import flattened, parse
 
 
 class Request:
@@ -47,6 +48,16 @@ class Request:
         return self.multirun or in_config or self._launcher_name != "basic"
 
     @property
+    def is_search(self) -> bool:
+        if self._shared.hydra.runtime.choices["hydra/sweeper"] != "optuna":
+            return False
+        given, params = set(map(key_of, self.overrides)), set(map(key_of, self._params()))
+        swept = {key_of(item) for item in self.with_params() if parsed(item).is_sweep_override()}
+        if params and params <= given:  # A winner's command, which may be swept over seeds.
+            return bool(swept - {"seed"})
+        return bool(swept) or "hydra/sweeper" in given
+
+    @property
     def folder(self) -> Path | None:
         """The one that the user has named for this command's results."""
         named = self._shared.hydra.sweep.dir or self._shared.hydra.run.dir
@@ -65,10 +76,8 @@ class Request:
         """The overrides of each job. The user's win over an experiment's, or pick its cases."""
         if not self.is_sweep:
             return [self.overrides]
-        swept = [f"{k}={values}" for k, values in (self._shared.hydra.sweeper.params or {}).items()]
-        section = OmegaConf.to_object(self._shared.get("experiment", OmegaConf.create()))
-        lines = parse(Experiment, section, "experiment").cases or [""]
-        cases = [case for line in lines for case in expanded(shlex.split(line))]
+        swept = self._params()
+        cases = [case for line in self.cases() or [""] for case in expanded(shlex.split(line))]
         jobs = []
         for own in expanded(self.overrides):
             chosen = cases
@@ -77,9 +86,29 @@ class Request:
             jobs += [job for case in chosen for job in expanded([*swept, *case, *own])]
         return [list(job) for job in dict.fromkeys(tuple(sorted(job, key=key_of)) for job in jobs)]
 
+    def cases(self) -> tuple[str, ...]:
+        """The experiment's, each a line of overrides."""
+        section = OmegaConf.to_object(self._shared.get("experiment", OmegaConf.create()))
+        return parse(Experiment, section, "experiment").cases
+
+    def with_params(self) -> list[str]:
+        """The user's overrides, and those of hydra.sweeper.params that they do not replace."""
+        return latest([*self._params(), *self.overrides])
+
+    def sweeper(self) -> dict[str, object]:
+        """hydra.sweeper, without its params."""
+        section: Any = OmegaConf.to_container(self._shared.hydra.sweeper, resolve=True)
+        return {key: value for key, value in section.items() if key != "params"}
+
     def config_for_stored_runs(self, overrides: Sequence[str]) -> Config:
         """The config without the training overrides, which only choose among the runs."""
         return self.composer.config([item for item in overrides if not is_about_training(item)])
+
+    def _params(self) -> list[str]:
+        params: Any = OmegaConf.to_container(self._shared.hydra.sweeper, resolve=True)
+        if not isinstance(params := params["params"] or {}, dict):
+            raise UserError("hydra.sweeper.params must have keys, as in 'model.width: 16,32'.")
+        return [f"{key}={values}" for key, values in flattened(params).items()]
 
     @property
     def _launcher_name(self) -> str:

@@ -1,6 +1,8 @@
 """Carry out one prepared job, wherever a launcher has put it."""
 
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from torch import nn
@@ -10,7 +12,7 @@ from renobench.experiment.train import train
 from renobench.runs.checkpoint import Checkpoint
 from renobench.runs.code import code_of, require_unedited
 from renobench.runs.folder import RunFolder
-from renobench.runs.job import EvaluationJob
+from renobench.runs.job import AnyJob, EvaluationJob
 from renobench.runs.rows import write_rows
 from renobench.support import signals
 from renobench.support.devices import choose_device, provenance, tune_process
@@ -44,12 +46,18 @@ def execute(folder: Path) -> None:
     if job.is_finished():
         return
     tune_process()
+    with recording_failure(job), signals.interrupting():
+        if isinstance(job, RunFolder):
+            execute_run(job)
+        else:
+            execute_evaluation(job)
+
+
+@contextmanager
+def recording_failure(job: AnyJob) -> Iterator[None]:
+    """Put the block's exception into the job's log and status, and go on."""
     try:
-        with signals.interrupting():
-            if isinstance(job, RunFolder):
-                execute_run(job)
-            else:
-                execute_evaluation(job)
+        yield
     except Exception as error:
         with job.log_file.open("a", encoding="utf-8") as log:
             traceback.print_exc(file=log)

@@ -14,6 +14,8 @@ from renobench.runs.settings import RunSettings
 from renobench.support.errors import UserError
 from renobench.support.storage import new_folder
 
+SEARCH_FILE = "search.json"
+
 
 def single_run(settings: RunSettings, folder: Path | None) -> RunFolder:
     """The run in the `folder` that the user named, or else in a new one."""
@@ -41,6 +43,8 @@ def sweep_runs(
         raise UserError(
             f"{folder} holds a single run. Continue it with resume=, or name a new folder."
         )
+    if (folder / SEARCH_FILE).exists():
+        raise UserError(f"{folder} holds a search. Give its own command, or name a new folder.")
     stored = {run.settings.with_moved_files(first.flat()).key(): run for run in find_runs(folder)}
     _require_same_sweep(list(stored.values()), wanted)
     runs = []

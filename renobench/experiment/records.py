@@ -11,18 +11,19 @@ from renobench.report.sweep import write_report
 from renobench.runs.folder import RunFolder, require_whole
 from renobench.support.errors import UserError
 
+BEST_COMMAND_FILE = "best_command.txt"  # In the folder of a search that has ended.
+
 
 def report_on(
-    runs: Sequence[RunFolder],
-    root: Path,
-    folder: Path,
-    tolerance: float | None = None,
-    notes: Sequence[str] = (),
+    runs: Sequence[RunFolder], root: Path, folder: Path, tolerance: float | None = None
 ) -> None:
-    """Write into `folder` the report of `runs`, which lie below `root`, and print its tables.
-
-    The `notes` open the page and summary.md.
-    """
+    """Write into `folder` the report of `runs`, which lie below `root`, and print its tables."""
+    notes = []
+    if (command := root / BEST_COMMAND_FILE).exists():
+        notes = [
+            "The search's best trial, by validation error:",
+            command.read_text("utf-8").strip(),
+        ]
     write_report([record_of(run) for run in runs], root, folder, tolerance, notes)
 
 

@@ -61,14 +61,7 @@ def train(
     Returns:
         The finished run.
     """
-    if isinstance(data, tuple | list) and len(data) == 2:
-        data = from_tensors(*data, frame="periodic")
-    if not isinstance(data, Source):
-        raise UserError(
-            f"data must be (inputs, targets) or come from renobench.data, such as "
-            f"renobench.data.Burgers(), not a {type(data).__name__}."
-        )
-    settings, network = settings_from(model, data, keywords)
+    settings, network = settings_from(model, source_of(data), keywords)
     choose_device(settings.device)
     check_runs([settings], network)
     run = single_run(settings, None if folder is None else Path(folder).expanduser().resolve())
@@ -79,6 +72,17 @@ def train(
     else:
         say("It has finished already.")
     return Run(run.folder, network if settings.model.classes else None)
+
+
+def source_of(data: Source | tuple[Tensor, Tensor]) -> Source:
+    if isinstance(data, tuple | list) and len(data) == 2:
+        data = from_tensors(*data, frame="periodic")
+    if not isinstance(data, Source):
+        raise UserError(
+            f"data must be (inputs, targets) or come from renobench.data, such as "
+            f"renobench.data.Burgers(), not a {type(data).__name__}."
+        )
+    return data
 
 
 class Run:

@@ -1,7 +1,8 @@
 """Training jobs, from their settings to their end: check, place, launch and report."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from renobench.experiment.checking import check_runs
@@ -60,6 +61,17 @@ def resume_sweep(
     return _finish_sweep(runs, wanted, launcher, folder)
 
 
+@contextmanager
+def advising_on_stop(folder: Path) -> Iterator[None]:
+    """If the block is interrupted, say how to go on with the sweep or search in `folder`."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(f"Report:       renobench report runs={_quoted(folder)}")
+        say(f"To continue, give the same command with hydra.sweep.dir={_quoted(folder)}")
+        raise
+
+
 def _check(wanted: Sequence[RunSettings], launcher: Launcher) -> None:
     for device in {settings.device for settings in wanted}:
         launcher.require_device(device)
@@ -70,12 +82,8 @@ def _finish_sweep(
     runs: Sequence[RunFolder], wanted: Sequence[RunSettings], launcher: Launcher, folder: Path
 ) -> bool:
     require_report_folder(folder / "report")
-    try:
+    with advising_on_stop(folder):
         _launch(runs, wanted, launcher, folder, "Sweep")
-    except Interrupted:
-        say(f"Report:       renobench report runs={_quoted(folder)}")
-        say(f"To continue, give the same command with hydra.sweep.dir={_quoted(folder)}")
-        raise
     report_on(find_runs(folder), folder, folder / "report", wanted[0].tolerance)
     return all(run.is_finished() for run in runs)
 
