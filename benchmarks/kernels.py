@@ -109,7 +109,7 @@ def _inner_paths() -> Iterator[tuple[str, tuple[Work, Work]]]:
     yield "the gradient of a weight on one channel", with_setting(work, products, "_THIN", 0)
     factors = thin, wide[:1]
     yield "an outer product", (partial(products.multiply, *factors), partial(torch.mm, *factors))
-    for n, m in (16384, 64), (4096, 512):
+    for n, m in (16384, 96), (4096, 512):
         v, sizes = hidden(4, n).detach(), ((n,), (m,), (1.0,))
         two, one = modes.mode_transform(*sizes, v.dtype, v.device), modes.ByProducts(*sizes, v)
         yield f"two stages, {n}, k≤{m}", (round_trip(two, v), round_trip(one, v))
@@ -118,7 +118,10 @@ def _inner_paths() -> Iterator[tuple[str, tuple[Work, Work]]]:
     work = partial(resample, torch.randn(1, 1, 2048, 2048, device=DEVICE), 3072)
     yield "slabs, 2048² → 3072²", with_setting(work, axes, "_SLAB_VALUES", 2**62)
     work = our_step(models.FNO(2, 1, 1, WIDTH, 4, 8), torch.randn(32, 1, 96, 96, device=DEVICE))
-    yield "pieces, an FNO step at 96², batch 32", with_setting(work, chunks, "_PIECE_SCALE", 2**20)
+    yield (
+        "pieces, for memory: a step at 96², batch 32",
+        with_setting(work, chunks, "_PIECE_SCALE", 2**20),
+    )
 
 
 def fast_paths(_: Path) -> Iterator[Line]:

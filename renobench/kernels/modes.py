@@ -19,7 +19,7 @@ from renobench.kernels.products import multiply
 
 # Products cost in proportion to the number of modes. Past this wavenumber the FFT is faster.
 _MAX_PRODUCT_WAVENUMBER = 192
-_FACTORED_WAVENUMBERS = range(64, 1025)
+_FACTORED_WAVENUMBERS = range(96, 1025)
 
 
 def mode_ranges(wavenumbers: Sequence[int]) -> list[range]:

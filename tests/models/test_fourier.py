@@ -76,7 +76,7 @@ class TestSpectralConv:
         close(conv(x), resample(by_fft(conv, resample(x, shape)), size))
 
 
-@pytest.mark.parametrize(("n", "m"), [(130, 64), (256, 127), (315, 70), (1000, 333), (4096, 512)])
+@pytest.mark.parametrize(("n", "m"), [(196, 96), (256, 127), (315, 100), (1000, 333), (4096, 512)])
 def test_a_long_axis_in_two_stages_equals_an_fft_in_value_and_gradient(n, m):
     conv, x = SpectralConv(2, 2, (m,)).double(), torch.randn(3, 2, n).double().requires_grad_()
     assert isinstance(modes.mode_transform((n,), (m,), (1.0,), x.dtype, x.device), modes.ByFactors)
