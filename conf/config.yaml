@@ -30,6 +30,15 @@ audit:
   samples: 4
   channels_last: false
   worst_case: false
+  args: null # The module's constructor arguments, such as {width:16}.
+  channels: null # Of random inputs. By default, the fewest on which the module runs.
+  # These say how to read the module's call, as the keywords of renobench.audit do.
+  grid: null
+  read: null
+  frame: null
+  positions: null
+  quadrature: null
+  fixed: null
 
 hydra:
   job:

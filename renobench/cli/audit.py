@@ -7,8 +7,9 @@ from typing import NamedTuple
 from renobench.cli.config import Config
 from renobench.cli.overrides import filter_of, is_about_training, key_of
 from renobench.cli.request import Request
+from renobench.diagnostics.clouds import CloudAudit
 from renobench.diagnostics.findings import Audit
-from renobench.experiment.audit import audit_model, open_module, store_audit
+from renobench.experiment.audit import audit_module, audit_run, store_audit
 from renobench.experiment.loading import open_run
 from renobench.experiment.selection import trained_runs
 from renobench.measures.results import TOLERANCE
@@ -24,7 +25,7 @@ from renobench.support.terminal import console, say, shown_path
 class _Subject(NamedTuple):
     name: str
     config: Config
-    audit: Callable[[], Audit]
+    audit: Callable[[], Audit | CloudAudit]
 
 
 def audit_command(request: Request) -> int:
@@ -71,13 +72,11 @@ def _module_config(request: Request, overrides: list[str]) -> Config:
     return config
 
 
-def _audit_module(config: Config) -> Audit:
-    opened = open_module(str(config.module), config.weights, config, choose_device(config.device))
-    return audit_model(*opened, config.audit, config.eval, config.tolerance or TOLERANCE)
+def _audit_module(config: Config) -> Audit | CloudAudit:
+    tolerance, device = config.tolerance or TOLERANCE, choose_device(config.device)
+    return audit_module(str(config.module), config.weights, config, config.audit, tolerance, device)
 
 
-def _audit_run(run: RunFolder, data: Option, config: Config) -> Audit:
+def _audit_run(run: RunFolder, data: Option, config: Config) -> Audit | CloudAudit:
     model, dataset, _ = open_run(run, config, choose_device(config.device), data)
-    return audit_model(
-        model, dataset, config.audit, config.eval, config.tolerance or run.tolerance()
-    )
+    return audit_run(model, dataset, config.audit, config.eval, config.tolerance or run.tolerance())

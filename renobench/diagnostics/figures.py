@@ -18,6 +18,8 @@ def draw_layers(path: Path, audit: Audit) -> None:
     """The error that each call brings in, and the error that has built up in its output."""
     layers = [layer for layer in audit.layers if layer.local_error is not None]
     title = f"{audit.verdict.word} from {audit.frame}"
+    if eps := [m.eps_varying for m in audit.measures if m.is_judged and m.eps_varying is not None]:
+        title += f", ε = {max(eps):.2g}"
     if len(layers) > _MAX_BARS:
         least = sorted(layer.own_error or 0 for layer in layers)[-_MAX_BARS]
         title += f"\nthe {_MAX_BARS} of {len(layers)} calls with the largest own error"
@@ -41,7 +43,7 @@ def draw_layers(path: Path, audit: Audit) -> None:
     ax.set(
         xlim=(0, max(2 * ax.dataLim.x1, 1)), ylim=(len(layers) - 0.4, -0.6), title=literal(title)
     )
-    ax.set_xlabel("relative error, the largest over the spanning grids")
+    ax.set_xlabel("relative error, the largest over the traced grids")
     figure.legend(loc="outside lower center", ncols=3)
     save(figure, path)
 

@@ -3,9 +3,9 @@
 import importlib.util
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
@@ -17,10 +17,19 @@ from renobench.support.sections import flattened
 _STATE_KEYS = ("state_dict.", "model")  # Where a checkpoint with several models has the main one.
 
 
-def load_module(name: str, **offers: Any) -> nn.Module:
-    """The module that `file.py:name` or `package.module:name` is, or returns when called.
+class Loaded(NamedTuple):
+    """A user's model, with the call on which to audit it if they gave one."""
 
-    `offers` go to a function or class that has parameters of those names.
+    model: Callable[..., Any]
+    args: Any = None
+    kwargs: Mapping[str, Any] | None = None
+
+
+def load_module(name: str, arguments: Mapping[str, Any], offers: Mapping[str, Any]) -> Loaded:
+    """What `file.py:name` or `package.module:name` is, or returns when called with `arguments`.
+
+    That is a model, `(model, args)` or `(model, args, kwargs)`. `offers` also go to a function or
+    class that has parameters of those names.
     """
     place, _, attribute = name.rpartition(":")
     if not place:
@@ -32,19 +41,28 @@ def load_module(name: str, **offers: Any) -> nn.Module:
             f"{_imported(place) if place.endswith('.py') else place}:{attribute}"
         )
         if not isinstance(made, nn.Module):
-            require_spatial_dim(made, "Rename it, or name a function that makes the model.")
+            if "dim" not in arguments:
+                require_spatial_dim(made, "Give it as +audit.args.dim=VALUE.")
             wanted = parameters_of(made)
-            made = made(**{key: value for key, value in offers.items() if key in wanted})
+            made = made(**{k: v for k, v in offers.items() if k in wanted} | dict(arguments))
+        elif arguments:
+            raise UserError(f"module={name} is a model that is made already. Leave out audit.args.")
     except UserError:
         raise
     except (Exception, SystemExit) as error:  # This runs the user's own code.
         raise UserError(
             f"Cannot build module={name}: {one_line(error)}. It must name an nn.Module, or a "
-            "function or class that makes one without arguments."
+            "function or class that makes one. Give its arguments as +audit.args.NAME=VALUE."
         ) from error
-    if not isinstance(made, nn.Module):
-        raise UserError(f"module={name} gave a {type(made).__name__}. Return an nn.Module.")
-    return made
+    model, *call = made if isinstance(made, tuple) and 1 < len(made) < 4 else [made]
+    if not callable(model):
+        raise UserError(
+            f"module={name} gave a {type(model).__name__}. "
+            "Return a model, or (model, args, kwargs)."
+        )
+    if call and isinstance(call[0], list):
+        call[0] = tuple(call[0])
+    return Loaded(model, *call)
 
 
 def _imported(file: str) -> str:

@@ -142,6 +142,15 @@ class AuditSettings:
     samples: Count
     channels_last: bool
     worst_case: bool
+    # For a module= alone.
+    args: dict[str, Any] | None = None
+    channels: Count | None = None
+    grid: list[Count] | None = None
+    read: dict[int | str, str] | None = None
+    frame: str | list[str] | None = None
+    positions: int | str | None = None
+    quadrature: int | str | None = None
+    fixed: list[int | str] | None = None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,21 @@ from renobench.diagnostics.loading import load_weights
 from renobench.support.errors import UserError
 
 MODELS = """
+import torch
 from torch import nn
+def three(): return nn.Conv2d(3, 1, 1)
+class Sized(nn.Sequential):
+    def __init__(self, in_channels, width, dim=64):
+        super().__init__(nn.Conv2d(in_channels, width, 1), nn.Tanh(), nn.Conv2d(width, dim, 1))
+class Placed(nn.Linear):
+    def forward(self, x):
+        return super().forward(torch.cat([x, 0 * x[..., :2]], -1))
+def with_grid():
+    line = torch.arange(8) / 8
+    model = lambda u, grid, gain: gain * u + torch.sin(2 * torch.pi * grid)
+    return model, [torch.randn(2, 64, 2), torch.cartesian_prod(line, line)], {"gain": 2}
+def cloud():
+    return lambda u, x: u + x.sum(1)[:, None], (torch.randn(1, 200, 2), torch.rand(1, 200, 2))
 def linear(): return nn.Conv2d(1, 1, 1)
 def bent(): return nn.Sequential(nn.Conv2d(1, 2, 1), nn.Tanh())
 def last(): return nn.Linear(1, 2)
@@ -54,6 +68,45 @@ def bent():
 def test_the_exit_code_tells_a_failing_model_from_a_failed_audit(cli, words, code, text):
     Path("mine.py").write_text(MODELS)
     assert text in cli(f"audit {words} {SMALL_DATA}", code)
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "text"),
+    [
+        ("three data.resolution=8", 0, "a field (batch, 3, 8×8 points)"),
+        (
+            "Placed data.resolution=9 data.dim=1 audit.channels_last=true "
+            "audit.args={in_features:6,out_features:1}",
+            0,
+            "(batch, 9 points, 4)",
+        ),
+        (
+            "Sized data.resolution=8 audit.channels=5 +audit.args.width=2 +audit.args.dim=7",
+            0,
+            "(batch, 5, 8×8 points)",
+        ),
+        ("Sized data.resolution=8 +audit.args.dim=7", 2, "+audit.args.NAME=VALUE"),
+        ("with_grid audit.grid=[8,8] tolerance=1e-5", 0, "made anew as j/n"),
+        ("with_grid audit.grid=[8,8] tolerance=1e-5 audit.read={1:nodes}", 1, "position"),
+        ("with_grid audit.grid=[8,8] +audit.read.1=nodes", 0, "position"),
+        ("cloud audit.frame=points audit.positions=1 tolerance=1e-5", 1, "points' count"),
+        (f"three {SMALL_DATA} audit.channels=3", 2, "for random inputs"),
+    ],
+)
+def test_the_command_takes_any_call(cli, words, code, text):
+    Path("mine.py").write_text(MODELS)
+    assert text in cli(f"audit module=mine.py:{words}", code)
+
+
+def test_a_file_of_inputs_needs_no_targets(cli):
+    Path("mine.py").write_text(MODELS)
+    np.save("x.npy", x := np.random.default_rng(0).normal(size=(3, 1, 8, 8)).astype("float32"))
+    torch.save((model := bent()).state_dict(), "w.pt")
+    cli(
+        "audit module=mine.py:bent weights=w.pt data=file data.path=x.npy "
+        "data.frame=periodic hydra.run.dir=a"
+    )
+    assert json_of("a/audit.json")["eps"] == audit(model, x).to_dict()["eps"]
 
 
 def test_the_json_equals_the_python_result(cli):
