@@ -33,7 +33,7 @@ def write_figure(folder: Path, rows: Sequence[Row]) -> None:
 
 
 @styled
-def aliasing_figure(rows: pd.DataFrame) -> Figure:
+def aliasing_figure(rows: pd.DataFrame, notes: Sequence[str] = ()) -> Figure:
     """ε and the test error against resolution. Only comparable rows share a panel."""
     parts = _by_panel(rows)
     columns = 2 if rows.test_error.count() else 1
@@ -50,12 +50,12 @@ def aliasing_figure(rows: pd.DataFrame) -> Figure:
         if columns == 2:
             _draw_test_error(axes[2 * index + 1], part, looks)
             axes[2 * index + 1].set_xlim(ax.get_xlim())
-    _finish(figure, axes, parts, rows)
+    _finish(figure, parts, rows, notes)
     return figure
 
 
 @styled
-def paper_figure(rows: pd.DataFrame) -> Figure:
+def paper_figure(rows: pd.DataFrame, notes: Sequence[str] = ()) -> Figure:
     """ε as the paper's Figure 4 shows it: the L1 form, in percent, on a linear axis."""
     parts = _by_panel(rows.assign(percent=100 * rows.eps_l1))
     figure, axes = panels(len(parts), size=(5, 3.4))
@@ -64,7 +64,7 @@ def paper_figure(rows: pd.DataFrame) -> Figure:
         _draw(ax, part, "percent", looks)
         ax.set_ylabel("aliasing error ε (relative L1, %)")
         _set_title(ax, part, rows)
-    _finish(figure, axes, parts, rows)
+    _finish(figure, parts, rows, notes)
     return figure
 
 
@@ -79,12 +79,14 @@ def _set_title(ax: Axes, part: pd.DataFrame, rows: pd.DataFrame) -> None:
 
 
 def _finish(
-    figure: Figure, axes: list[Axes], parts: list[pd.DataFrame], rows: pd.DataFrame
+    figure: Figure, parts: list[pd.DataFrame], rows: pd.DataFrame, notes: Sequence[str]
 ) -> None:
-    legend(figure, axes)
+    legend(figure)
     total = rows.groupby([*COMPARABLE, "label"]).ngroups
     if (drawn := sum(part.label.nunique() for part in parts)) < total:
-        figure.supxlabel(f"{drawn} of {total} curves are shown; aliasing.csv has all.", size=8)
+        notes = [*notes, f"{drawn} of {total} curves are shown; aliasing.csv has all."]
+    if notes:
+        figure.supxlabel("\n".join(notes), size=8)
 
 
 def _draw_test_error(ax: Axes, rows: pd.DataFrame, looks: Mapping[str, Pen]) -> None:

@@ -1,18 +1,21 @@
 """Figures that compare the groups of a sweep. Each data set has a panel of its own."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from renobench.report.choice import best_first, choice_notes, criterion, foremost
 from renobench.report.offsets import LEFT_OUT, axis_label, error_columns, heading
 from renobench.report.record import Record
 from renobench.report.settings import named
 from renobench.report.summary import Summary, errors_of
+from renobench.runs.rows import HISTORY_COLUMNS
 from renobench.support.errors import UserError
 from renobench.support.figures import (
     COLOURS,
-    MAX_CURVES,
     Pen,
     curve_label,
     legend,
@@ -26,15 +29,6 @@ from renobench.support.terminal import say
 
 _MAX_PANELS = 6
 _MAX_LINES_IN_FULL = 6
-
-
-def best_first(groups: pd.DataFrame) -> pd.DataFrame:
-    return groups.sort_values(errors_of(groups)[-1], kind="stable")
-
-
-def foremost(groups: pd.DataFrame) -> pd.DataFrame:
-    """As many groups as a panel can show: those of least error, in their own order."""
-    return best_first(groups)[:MAX_CURVES].sort_index()
 
 
 def _by_data(
@@ -52,14 +46,15 @@ def _by_data(
     return figure, plots
 
 
-def _note(ax: Axes, text: str) -> None:
-    ax.set_title(f"{ax.get_title('left')}\n{literal(text)}", loc="left")
+def _note(ax: Axes, *texts: str) -> None:
+    lines = [literal(textwrap.fill(text, 58)) for text in texts]
+    ax.set_title("\n".join([ax.get_title("left"), *lines]), loc="left")
 
 
 def _foremost_with_note(ax: Axes, groups: pd.DataFrame) -> pd.DataFrame:
-    if len(groups) > MAX_CURVES:
-        _note(ax, f"the best {MAX_CURVES} of {len(groups)} settings")
-    return foremost(groups)
+    chosen = foremost(groups)
+    _note(ax, *choice_notes(chosen, groups))
+    return chosen
 
 
 @styled
@@ -68,23 +63,28 @@ def learning_curves(summary: Summary) -> Figure:
     figure, plots = _by_data(summary.groups)
     looks = pens(label for _, same in plots for label in foremost(same).label)
     for ax, same in plots:
-        curves = {}
+        curves, is_uneven = {}, False
         for group in _foremost_with_note(ax, same).itertuples():
             runs = summary.runs[summary.runs.group == group.Index]
             records = runs.record[runs.counted] if group.finished else runs.record
-            curves[group.label] = pd.concat(map(_history, records)).groupby("epoch").mean()
+            epochs = pd.concat(map(_history, records)).groupby("epoch")
+            curves[group.label] = epochs.mean()
+            is_uneven |= epochs.size().nunique() > 1
+        if is_uneven:
+            _note(ax, "later epochs are means over fewer seeds")
         points = pd.concat(curves)
-        error = error_columns(points, "test_error")[-1] if points.test_error.count() else None
+        error = error_columns(points, "val_error" if points.val_error.count() else "test_error")[-1]
+        has_error = points[error].count() > 0
         for label, curve in curves.items():
-            look, every = looks[label], max(len(curve) // 6, 1)
-            ax.plot(curve[error or "train_loss"], label=curve_label(label), markevery=every, **look)
-            if error:
+            look, values = looks[label], curve[error if has_error else "train_loss"].dropna()
+            ax.plot(values, label=curve_label(label), markevery=max(len(values) // 6, 1), **look)
+            if has_error:
                 ax.plot(curve.train_loss, ":", color=look["color"])
-        ylabel = f"{heading(error)} (solid), training loss (dotted)" if error else "training loss"
-        ax.set(xlabel="epoch", ylabel=ylabel.replace("variation (solid), ", "variation (solid),\n"))
+        both = f"{heading(error)} (solid),\ntraining loss (dotted)"
+        ax.set(xlabel="epoch", ylabel=both if has_error else "training loss")
         ax.locator_params(axis="x", integer=True)
         log_axis(ax)
-    legend(figure, [ax for ax, _ in plots])
+    legend(figure)
     return figure
 
 
@@ -94,8 +94,7 @@ def _history(record: Record) -> pd.DataFrame:
     except UserError as error:  # The run's final results stand without its curve.
         say(f"No learning curve: {error}", style="yellow")
         history = pd.DataFrame()
-    columns = ["epoch", "train_loss", "test_error", "test_error_varying"]
-    return history.reindex(columns=columns).astype(float)
+    return history.reindex(columns=HISTORY_COLUMNS).astype(float)
 
 
 @styled
@@ -111,7 +110,7 @@ def error_against(summary: Summary, key: str) -> Figure:
     for ax, same in plots:
         if same.label.nunique() > max(_MAX_LINES_IN_FULL, same.model.nunique()):
             same["label"] = same.model
-            _note(ax, f"lowest over {', '.join(others)}")
+            _note(ax, f"where the {heading(criterion(same))} is lowest over {', '.join(others)}")
     looks = pens(label for _, same in plots for label in same.label)
     for ax, same in plots:
         error = errors_of(same)[-1]
@@ -126,7 +125,7 @@ def error_against(summary: Summary, key: str) -> Figure:
             ax.set_xticks([], minor=True)
         ax.set(xlabel=literal(key), ylabel=axis_label(error))
         log_axis(ax)
-    legend(figure, [ax for ax, _ in plots])
+    legend(figure)
     return figure
 
 
@@ -154,7 +153,7 @@ def error_against_eps(summary: Summary) -> Figure:
         ax.axvspan(-4e-8, tolerance, color="#009E73", alpha=0.08, lw=0, label="within tolerance")
         ax.set(xlabel="largest ε relative to the output's variation", ylabel=axis_label(error))
         log_axis(ax)
-    legend(figure, [ax for ax, _ in plots])
+    legend(figure)
     return figure
 
 
@@ -187,7 +186,9 @@ def weight_histograms(summary: Summary, runs: pd.DataFrame) -> Figure:
         ax.set(title=f"{literal(name)}\n{better} by {abs(lead):.2f} nats", yscale="log")
         ax.set_ylim(max(weights.density) / 1e4, 2 * max(*weights.density, laplace.max()))
         ax.minorticks_off()
+    if len(groups) > rivals.ngroups:
+        figure.suptitle(f"The best settings by {heading(criterion(groups))}", size=9)
     figure.supylabel("density", size=9)
     figure.supxlabel("weight", size=9)
-    legend(figure, axes)
+    legend(figure)
     return figure

@@ -14,6 +14,7 @@ from renobench.runs.rows import Row, latest
 COMPARABLE = ["data", "inputs", "frame", "edited"]  # What the rows of a table or a panel share.
 _ON_TRAINING_GRID = ["test_error", "test_error_varying", "shift_error", "shift_error_varying"]
 _ON_TRAINING_GRID += ["target_aliasing", "raw_units"]
+WORST = {"test_error": "worst_error", "test_error_varying": "worst_error_varying"}
 _TYPES = {field.name: float if field.type == float | None else field.type for field in fields(Row)}
 
 
@@ -62,18 +63,30 @@ def is_shared(rows: pd.DataFrame) -> pd.Series:
     return rows.groupby("resolution").run.transform("nunique") == rows.run.nunique()
 
 
+def without_older_units(lines: pd.DataFrame, errors: list[str], group: pd.Series) -> pd.DataFrame:
+    """The `lines`, less those `errors` in raw units that would share a mean with newer ones."""
+    is_older = lines.raw_units.eq(True) & lines.raw_units.eq(False).groupby(group).transform("any")
+    return lines.assign(**{name: lines[name].mask(is_older) for name in errors})
+
+
 def per_run(rows: pd.DataFrame) -> pd.DataFrame:
     """For comparable `rows`, a line for each run and code.
 
     It has the first row's columns, but with the errors on the training grid, and also the
-    `largest_eps` that enters the `verdict`, and the `remarks` that follow the run's name in a note.
+    `largest_eps` that enters the `verdict`, the `WORST` errors on the spanning grids, and the
+    `remarks` that follow the run's name in a note.
     """
     keys = ["run", "code"]
     errors = rows[rows.resolution == rows.train_resolution].groupby(keys)[_ON_TRAINING_GRID].first()
     largest = rows[rows.judged].groupby(keys).eps_varying.max().rename("largest_eps")
+    # Where only the training grid has a truth, nothing is known of what ε costs.
+    is_tested = rows.test_error.where(rows.judged).groupby([rows.run, rows.code]).transform("count")
+    worst = (
+        rows[rows.spans & (is_tested > 0)].groupby(keys)[list(WORST)].max().rename(columns=WORST)
+    )
     lists = rows.groupby(keys).row.agg(list).rename("rows")
     lines = rows.drop_duplicates(keys).drop(columns=_ON_TRAINING_GRID).set_index(keys)
-    lines = lines.join(errors).join(largest).join(lists).reset_index()
+    lines = lines.join(errors).join(largest).join(worst).join(lists).reset_index()
     judged = list(zip(lines.rows, lines.tolerance, strict=True))
     return lines.assign(
         verdict=[verdict(own, tolerance).word for own, tolerance in judged],

@@ -5,48 +5,60 @@ from dataclasses import replace
 
 import pandas as pd
 
+from renobench.report.choice import criterion, is_best
 from renobench.report.evaluations import tolerance_legend
 from renobench.report.offsets import error_columns, heading, variation_legend
+from renobench.report.settings import rounded
 from renobench.report.summary import Summary, errors_of
-from renobench.report.verdicts import target_aliasing_notes
+from renobench.report.verdicts import (
+    OPTIONAL,
+    accuracy_columns,
+    columns_legend,
+    target_aliasing_notes,
+    verdict_columns,
+)
 from renobench.support.tables import Number, Table, cell, percent, scientific
-from renobench.support.terminal import console
 
 _MAX_TERMINAL_ROWS, _MAX_NAMED = 40, 3
+_BEST = " *"
 
 
 def group_table(summary: Summary, groups: pd.DataFrame) -> Table:
     """The errors, verdict and cost of `groups`, which have one `table`."""
     runs, deviation = summary.counted(groups), summary.deviation.loc[groups.index]
     rows = summary.rows[summary.rows.own & summary.rows.run.isin(runs.index)]
-    errors, shifts = errors_of(groups), error_columns(groups, "shift_error")
+    errors, best = errors_of(groups), is_best(groups)
+    if best.any():
+        errors = list(dict.fromkeys([criterion(groups), *errors]))
+    elif groups.val_error.count():
+        errors = [*error_columns(groups, "val_error"), *errors]
     title, legend, notes = groups.table.iloc[0], list[str](), list[str]()
 
-    columns = _names(summary, groups)
+    columns = _names(summary, groups.assign(model=groups.model.mask(best, groups.model + _BEST)))
     columns["seeds"] = list(map(_seeds, groups.finished, groups.seeds, strict=True))
-    columns |= {
-        heading(e): list(map(percent, groups[e], deviation[e], strict=True)) for e in errors
-    }
+    columns |= accuracy_columns(groups, errors, deviation)
     if not rows.empty:
         spread = deviation.largest_eps.mask(groups.misses_fault)
-        columns["largest ε"] = list(map(scientific, groups.eps, spread, strict=True))
-        columns |= {heading(name): list(map(scientific, groups[name])) for name in shifts}
-        columns["verdict"] = list(map(cell, groups.verdict))
+        columns |= verdict_columns(groups, list(map(scientific, groups.eps, spread, strict=True)))
         title += f" ({', '.join(sorted(set(rows.frame)))} frame)"
         legend += tolerance_legend(rows)
         notes += _about_resolutions(rows)
     columns["parameters"] = [cell(count, ",.0f") for count in groups.parameters]
     columns["seconds"] = [cell(seconds, ".1f") for seconds in groups.train_seconds]
 
-    legend += variation_legend(errors + shifts)
     if groups.finished.max() > 1:
-        legend.append("Mean ± sample standard deviation over the finished seeds.")
+        legend.append("Mean ± standard deviation over the finished seeds.")
+    legend += [*columns_legend(groups), *variation_legend(errors)]
+    if best.any():
+        legend.append(f"*: the model's best setting, by {heading(criterion(groups))}.")
     if groups.raw_units.any():
         legend.append("Raw units: from release 0.4.0, whose errors favour the largest channel.")
-    if errors[0].startswith("train"):
+    if errors[-1].startswith("train"):
         notes.append("There is no test set: ε is measured on the training inputs.")
-    notes += [*target_aliasing_notes(runs), *_remarks(summary, groups, errors + shifts)]
-    return Table.of(columns, title=title, legend=legend, notes=notes)
+    shown = [name for name in summary.count if heading(name) in columns and "error" in name]
+    notes += [*target_aliasing_notes(runs), *_remarks(summary, groups, shown)]
+    breaks = ["seeds", "largest ε", "parameters"]
+    return Table.of(columns, title, notes, dict.fromkeys(legend), breaks, OPTIONAL)
 
 
 def channel_tables(summary: Summary, groups: pd.DataFrame) -> Iterator[Table]:
@@ -63,6 +75,7 @@ def channel_tables(summary: Summary, groups: pd.DataFrame) -> Iterator[Table]:
             columns,
             title=f"{groups.table.iloc[0]}: {heading(error)} of each channel",
             legend=["Each is relative to the whole channel, with any offset."],
+            breaks=[name for name in columns if name.startswith("channel ")],
         )
 
 
@@ -71,7 +84,7 @@ def _names(summary: Summary, groups: pd.DataFrame) -> dict[str, list[str]]:
     keys = ["model", *(key for key in summary.varied if not key.startswith("data."))]
     if len(set(groups.data) - {""}) > 1:
         keys.append("data")
-    return {key: list(map(cell, groups[key])) for key in keys}
+    return {key: [cell(rounded(value)) for value in groups[key]] for key in keys}
 
 
 def _seeds(finished: int, seeds: int) -> Number:
@@ -109,26 +122,19 @@ def _about_resolutions(rows: pd.DataFrame) -> Iterator[str]:
     elif len(evaluated) > 1:
         yield (
             f"The largest ε is over the resolutions that all runs have: {sorted(compared.pop())}. "
-            "A verdict is over all that its runs have."
+            "A verdict and a worst error are over all that their runs have."
         )
 
 
 def for_terminal(table: Table) -> Table:
-    """The table cut down to a screen: its first rows, and as much of each as fits."""
-    if (more := len(table.rows) - _MAX_TERMINAL_ROWS) > 0:
-        notes = [f"{more} more rows are in the report.", *table.notes]
-        table = replace(table, rows=table.rows[:_MAX_TERMINAL_ROWS], notes=notes)
-    if table.width() > console.width:
-        table = table.without("parameters", "seconds")
-    if table.width() > console.width:
-        short = [name.rpartition(".")[2] for name in table.columns]
-        rows = [list(map(_without_spread, table.columns, row, strict=True)) for row in table.rows]
-        table = replace(table, columns=short, rows=rows)
-    for name in ("shift error", "shift error / variation", "seeds", "largest ε"):
-        if table.width() > console.width:
-            table = table.without(name)
+    """The table cut down to its first rows, and those of the best settings."""
+    rows = [
+        row
+        for index, row in enumerate(table.rows)
+        if index < _MAX_TERMINAL_ROWS or row[0].endswith(_BEST)
+    ]
+    if more := len(table.rows) - len(rows):
+        return replace(
+            table, rows=rows, notes=[f"{more} more rows are in the report.", *table.notes]
+        )
     return table
-
-
-def _without_spread(column: str, text: str) -> str:
-    return Number(text.partition(" ± ")[0]) if column == "largest ε" else text

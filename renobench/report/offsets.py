@@ -33,9 +33,8 @@ def error_columns(lines: pd.DataFrame, error: str) -> list[str]:
 
 def heading(column: str) -> str:
     """The name of an error's column in a table or on an axis."""
-    return (
-        column.replace("train_", "training_").replace("_varying", " / variation").replace("_", " ")
-    )
+    column = column.replace("train_", "training_").replace("val_", "validation_")
+    return column.replace("_varying", " / variation").replace("_", " ")
 
 
 def axis_label(column: str) -> str:

@@ -81,14 +81,14 @@ def draw_prediction(
 def draw_learning_curve(path: Path, title: str, history: Sequence[Mapping[str, float]]) -> None:
     figure = Figure(figsize=(4.6, 3.3))
     ax = figure.add_axes((0.19, 0.14, 0.77, 0.77))
-    names = {"train_loss": "training loss", "test_error": "test error"}
     final = history[-1] if history else {}
-    if is_hidden_by_offset(final.get("test_error"), final.get("test_error_varying")):
-        names = {"train_loss": "training loss", "test_error_varying": heading("test_error_varying")}
-    for (column, name), colour in zip(names.items(), COLOURS, strict=False):
+    error = "val_error" if "val_error" in final else "test_error"  # 0.4.0 tested every epoch.
+    if is_hidden_by_offset(final.get(error), final.get(f"{error}_varying")):
+        error += "_varying"
+    for column, colour in zip(("train_loss", error), COLOURS, strict=False):
         if points := [(row["epoch"], row[column]) for row in history if column in row]:
             marker = "o" if len(points) <= 30 else None
-            ax.plot(*zip(*points, strict=True), color=colour, marker=marker, label=name)
+            ax.plot(*zip(*points, strict=True), color=colour, marker=marker, label=heading(column))
     ax.set(title=literal(title), xlabel="epoch", ylabel="relative error")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     log_axis(ax)

@@ -51,12 +51,16 @@ def data_name(settings: Mapping[str, Value]) -> str:
 
 def named(lines: pd.DataFrame, name: str, keys: Sequence[str]) -> list[str]:
     """For each line, its column `name` and its values of the `keys`: "fno, width=8"."""
-    return [
-        ", ".join(
-            [line[name], *(f"{k.split('.', 1)[-1]}={line[k]}" for k in keys if pd.notna(line[k]))]
-        )
-        for line in lines[[name, *keys]].to_dict("records")
-    ]
+    names = []
+    for line in lines[[name, *keys]].to_dict("records"):
+        values = (f"{k.split('.', 1)[-1]}={rounded(line[k])}" for k in keys if pd.notna(line[k]))
+        names.append(", ".join([line[name], *values]))
+    return names
+
+
+def rounded(value: object) -> object:
+    """A setting for display: a search draws floats with 17 digits."""
+    return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
 def in_order(values: pd.Series) -> pd.Series:

@@ -2,26 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
 
 from renobench.report.evaluations import (
     COMPARABLE,
+    WORST,
     evaluations,
     is_shared,
     per_run,
     with_code,
     with_one_tolerance,
+    without_older_units,
 )
 from renobench.report.offsets import error_columns
 from renobench.report.record import Record
+from renobench.report.resolutions import by_resolution
 from renobench.report.settings import all_but_seed, data_name, in_order, named, varied_settings
 from renobench.runs.metrics import Metrics
 
 # Each of these gets its mean and deviation over seeds, and a place in the CSV files.
-_FROM_TRAINING = ["test_error", "test_error_varying", "train_error", "train_error_varying"]
-_FROM_EVALUATION = ["largest_eps", "shift_error", "shift_error_varying"]
-_COSTS = ["parameters", "train_seconds"]
+_FROM_TRAINING = [
+    f"{split}_error{form}" for split in ("test", "val", "train") for form in ("", "_varying")
+]
+_FROM_TRAINING += ["test_error_se", "test_error_varying_se", "test_samples", "constant_error"]
+_FROM_EVALUATION = ["shift_error", "shift_error_varying", *WORST.values()]
+_COSTS = ["best_epoch", "parameters", "train_seconds"]
 _BY_CHANNEL = ["test_error", "train_error"]
 
 _WORST_FIRST = pd.CategoricalDtype(["not equivalent", "no verdict", "equivalent"], ordered=True)
@@ -56,6 +63,24 @@ class Summary:
         """The runs that the means of these `groups` are over."""
         return self.runs[self.runs.counted & self.runs.group.isin(groups.index)]
 
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """The counted runs' evaluations, with their `group`, its `label` and its `seeds`."""
+        rows = self.rows.join(self.counted(self.groups).group, on="run", how="inner")
+        rows = rows.assign(seeds=rows.group.map(self.groups.finished))
+        labels = rows.group.map(self.groups.label).astype(str)
+        # Groups that were trained on different data may be tested on the same.
+        is_ambiguous = rows.groupby([labels, "data"]).group.transform("nunique") > 1
+        trained_on = rows.group.map(self.groups.data).astype(str)
+        labels = labels.mask(is_ambiguous, labels + " (" + trained_on + ")")
+        labels = labels.mask(rows.edited, with_code(labels, rows.code, always=True))
+        return rows.assign(label=labels).sort_values(["group", "resolution"], kind="stable")
+
+    @cached_property
+    def resolutions(self) -> pd.DataFrame:
+        """The `curves`' errors, averaged over seeds `by_resolution`."""
+        return by_resolution(self.curves)
+
 
 def summarise(records: Sequence[Record], tolerance: float | None = None) -> Summary:
     """Group `records`, which all have settings. A `tolerance` replaces those that they stored."""
@@ -70,7 +95,7 @@ def summarise(records: Sequence[Record], tolerance: float | None = None) -> Summ
     rows["compared"] = _is_compared(rows, runs.counted)
     runs = _with_evaluations(runs, rows)
 
-    measures = [*_FROM_TRAINING, *channels, *_FROM_EVALUATION, *_COSTS]
+    measures = [*_FROM_TRAINING, *channels, "largest_eps", *_FROM_EVALUATION, *_COSTS]
     seeds = runs[runs.counted].groupby("group")
     groups = runs.drop_duplicates("group").set_index("group").sort_index()
     groups = groups[["model", "data", "code", "data_name", "table", "raw_units", *varied]]
@@ -177,14 +202,9 @@ def _is_compared(rows: pd.DataFrame, counted: pd.Series) -> pd.Series:
 
 def _with_evaluations(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     lines = per_run(rows[rows.own]).set_index("run").reindex(runs.index)
-    # With several channels, shift errors in raw units do not compare with newer ones.
-    has_newer = lines.raw_units.eq(False).groupby(runs.group).transform("any")
-    return runs.assign(
+    lines = without_older_units(lines, _FROM_EVALUATION, runs.group)
+    return runs.join(lines[[*_FROM_EVALUATION, "tolerance", "remarks"]]).assign(
         largest_eps=rows[rows.compared & rows.judged].groupby("run").eps_varying.max(),
         worst_eps=lines.largest_eps,
-        shift_error=lines.shift_error.mask(has_newer & lines.raw_units.eq(True)),
-        shift_error_varying=lines.shift_error_varying,
         verdict=lines.verdict.astype(_WORST_FIRST),
-        tolerance=lines.tolerance,
-        remarks=lines.remarks,
     )

@@ -2,9 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,22 +12,23 @@ from matplotlib.figure import Figure
 
 from renobench.report import comparisons
 from renobench.report.aliasing import aliasing_figure, paper_figure
-from renobench.report.evaluations import with_code
+from renobench.report.choice import choice_notes, foremost, shortlist
 from renobench.report.groups import channel_tables, for_terminal, group_table
 from renobench.report.page import images_in, page
 from renobench.report.record import Record
+from renobench.report.resolutions import resolution_tables
 from renobench.report.summary import Summary, summarise
+from renobench.report.tidy import write_tidy
 from renobench.report.verdicts import tables_of
-from renobench.runs.rows import write_rows
 from renobench.support import storage
-from renobench.support.csv_files import write_csv
 from renobench.support.errors import UserError
 from renobench.support.figures import save
 from renobench.support.tables import Table, markdown_text
 from renobench.support.terminal import say, shown_path
 
 _PAGE = "report.html"
-_TABLES = ("runs.csv", "aliasing.csv", "summary.csv", "summary.md", "summary.tex")
+_TABLES = ["runs.csv", "aliasing.csv", "summary.csv", "summary.md", "summary.tex"]
+_TABLES += ["resolutions.csv", "resolutions.tex"]
 _FIGURES = ("aliasing", "figure4", "error_vs_*", "learning_curves", "weights")
 
 
@@ -63,26 +63,32 @@ def write_report(
     readable = [record for record in records if record.settings]
     summary = summarise(readable, tolerance) if readable else None
     tables = list(_tables(summary)) if summary else []
+    brief, in_full = _resolution_tables(summary) if summary else ([], [])
 
     with _replacing_report(folder) as draft:
-        _write_tidy(draft, records, summary)
-        blocks = [*(f"{markdown_text(note)}\n" for note in notes), *map(Table.markdown, tables)]
+        write_tidy(draft, records, summary)
+        blocks = [f"{markdown_text(note)}\n" for note in notes]
+        blocks += map(Table.markdown, tables + in_full)
         storage.write_text(draft / "summary.md", "\n".join(blocks))
-        storage.write_text(draft / "summary.tex", "\n".join(table.latex() for table in tables))
+        storage.write_text(draft / "summary.tex", "\n".join(map(Table.latex, tables)))
+        if brief:
+            storage.write_text(draft / "resolutions.tex", "\n".join(map(Table.latex, brief)))
         figures = {}
         for name, heading, figure in _figures(summary) if summary else ():
             figures[heading] = draft / f"{name}.png"
             save(figure, figures[heading], draft / f"{name}.pdf")
         last = [Table(["run", "state", "cause"], failures, "Failures")] if failed else []
-        storage.write_text(draft / _PAGE, page(root.name, [status, *notes], tables + last, figures))
+        storage.write_text(
+            draft / _PAGE, page(root.name, [status, *notes], tables + in_full + last, figures)
+        )
 
-    for table in tables:
+    for table in tables + brief:
         for_terminal(table).show()
     say(f"\n{status}")
     for run in failed:
         say(f"{run.state.capitalize()}: {shown_path(run.folder)}: {run.cause}", style="red")
     say(f"Report: {shown_path(folder / _PAGE)}")
-    if summary and summary.rows.run.isin(summary.counted(summary.groups).index).any():
+    if summary and not summary.curves.empty:
         say(f"Figure: {shown_path(folder / 'aliasing.png')}")
 
 
@@ -114,37 +120,21 @@ def _tables(summary: Summary) -> Iterator[Table]:
     yield from tables_of(summary.rows[~summary.rows.own], list(summary.runs.record))
 
 
-def _write_tidy(folder: Path, records: Sequence[Record], summary: Summary | None) -> None:
-    """A row per run, a row per group and measure, and a row per run and frame."""
-    runs = pd.DataFrame({"run": str(r.folder), "state": r.state, "cause": r.cause} for r in records)
-    if summary:
-        keys = ["model", "data", "code", *summary.varied]
-        details = summary.runs[[*keys, "seed", *summary.count, "verdict", "tolerance"]]
-        details = details.astype({"parameters": "Int64", "seed": object})
-        runs = runs.join(details, on="run")[["run", "state", *details, "cause"]]
-        means = summary.groups[summary.count.columns]
-        spreads = {"mean": means, "deviation": summary.deviation, "count": summary.count}
-        long = pd.DataFrame({name: table.stack() for name, table in spreads.items()})
-        long = long.rename_axis(["group", "measure"]).reset_index("measure")
-        _write(folder / "summary.csv", summary.groups[keys].join(long))
-        if not summary.rows.empty:
-            judged = zip(summary.rows.row, summary.rows.tolerance, strict=True)
-            write_rows(folder / "aliasing.csv", [replace(row, tolerance=t) for row, t in judged])
-    _write(folder / "runs.csv", runs)
-
-
-def _write(path: Path, table: pd.DataFrame) -> None:
-    write_csv(path, list(table), table.astype(object).where(table.notna(), None).to_dict("records"))
+def _resolution_tables(summary: Summary) -> tuple[list[Table], list[Table]]:
+    """Brief ones for a terminal or a paper, and fuller ones for the page."""
+    few, many = (_chosen(summary, summary.resolutions, by) for by in (shortlist, foremost))
+    return list(resolution_tables(*few, brief=True)), list(resolution_tables(*many, brief=False))
 
 
 def _figures(summary: Summary) -> Iterator[tuple[str, str, Figure]]:
     """The file name, the heading and the figure of each that the stored results allow."""
     done = summary.groups[summary.groups.finished > 0]
     wishes = {name for record in summary.runs.record for name in record.figures}
-    if not (curves := _curves(summary)).empty:
-        yield "aliasing", "ε and test error against resolution", aliasing_figure(curves)
+    curves, choice = _chosen(summary, summary.curves, foremost)
+    if not curves.empty:
+        yield "aliasing", "ε and test error against resolution", aliasing_figure(curves, choice)
         if "figure4" in wishes:
-            yield "figure4", "ε in L1 percent", paper_figure(curves)
+            yield "figure4", "ε in L1 percent", paper_figure(curves, choice)
     if done.eps.count():
         yield "error_vs_eps", "Error against ε", comparisons.error_against_eps(summary)
     yield "learning_curves", "Learning curves", comparisons.learning_curves(summary)
@@ -160,15 +150,15 @@ def _figures(summary: Summary) -> Iterator[tuple[str, str, Figure]]:
         yield "weights", "Distribution of the weights", figure
 
 
-def _curves(summary: Summary) -> pd.DataFrame:
-    """The counted runs' evaluations, labelled by group, with those that a panel shows first."""
-    groups = summary.groups[summary.groups.finished > 0]
-    foremost = [i for _, same in groups.groupby("data") for i in comparisons.foremost(same).index]
-    groups = groups.assign(spare=~groups.index.isin(foremost))
-    rows = summary.rows.join(summary.counted(groups).group, on="run", how="inner")
-    rows = rows.join(groups[["label", "spare"]], on="group")
+def _chosen(
+    summary: Summary, lines: pd.DataFrame, choose: Callable[[pd.DataFrame], pd.DataFrame]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The `lines` of the groups that `choose` picks on each data set, and notes that say so."""
+    groups = summary.groups[summary.groups.index.isin(lines.group)]
+    choices = [(choose(rivals), rivals) for _, rivals in groups.groupby("data")]
+    lines = lines[lines.group.isin([group for chosen, _ in choices for group in chosen.index])]
+    notes = dict.fromkeys(note for choice in choices for note in choice_notes(*choice))
     # A data set goes by the title of its table, unless that has several.
     titles = groups.drop_duplicates("data").drop_duplicates("table", keep=False)
-    rows["data"] = rows.data.replace(dict(zip(titles.data, titles.table, strict=True)))
-    rows["label"] = rows.label.mask(rows.edited, with_code(rows.label, rows.code, always=True))
-    return rows.sort_values(["spare", "group"], kind="stable")
+    data = lines.data.replace(dict(zip(titles.data, titles.table, strict=True)))
+    return lines.assign(data=data), list(notes)

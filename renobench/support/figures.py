@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypedDict
 
@@ -77,11 +77,11 @@ def panels(
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
-def legend(figure: Figure, axes: Sequence[Axes]) -> None:
+def legend(figure: Figure) -> None:
     """One legend for all panels, beside them, in room that is added to the figure."""
     entries = {
         label: handle
-        for ax in axes
+        for ax in figure.axes
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
     }
     if entries:

@@ -3,8 +3,10 @@
 import html
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import rich.table
 from rich import box
@@ -16,6 +18,9 @@ from renobench.support.terminal import console, printable
 MISSING = "–"
 _STYLES = {"equivalent": "green", "not equivalent": "red", "no verdict": "yellow"}
 _STYLES |= {"clean": "green", "at fault": "red", "not audited": "yellow"}
+_STYLES |= {"barely": "yellow", "not at all": "red", "failed": "red"}
+_PAGE_WIDTH = 88  # The characters that fit an article's text in \footnotesize.
+_LAST_GAP = re.compile(r" (?=\S+$)|(?<=\.)(?=[^. ]+$)")
 _POWER = re.compile(r"([\d.]+)e([-+]\d+)")
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
@@ -66,6 +71,10 @@ class Table:
 
     Below them, the `legend` says how to read the numbers, and the `notes` remark on single rows.
     LaTeX prints the legend, and has the notes as comments.
+
+    A table that is too wide for a terminal or a page goes on in further blocks. These start at the
+    headings in `breaks`, and each repeats the columns before the first of those. A terminal first
+    leaves out the `optional` columns.
     """
 
     columns: list[str]
@@ -73,6 +82,8 @@ class Table:
     title: str = ""
     notes: list[str] = field(default_factory=list)
     legend: list[str] = field(default_factory=list)
+    breaks: Sequence[str] = ()
+    optional: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -81,59 +92,65 @@ class Table:
         title: str,
         notes: Iterable[str] = (),
         legend: Iterable[str] = (),
+        breaks: Sequence[str] = (),
+        optional: Sequence[str] = (),
     ) -> Table:
         """A table from the cells of each column, by heading."""
         rows = [list(row) for row in zip(*columns.values(), strict=True)]
-        return cls(list(columns), rows, title, list(notes), list(legend))
-
-    def without(self, *names: str) -> Table:
-        remaining = [i for i, name in enumerate(self.columns) if name not in names]
-        columns, *rows = ([row[i] for i in remaining] for row in [self.columns, *self.rows])
-        return replace(self, columns=columns, rows=rows)
-
-    def width(self) -> int:
-        """In a terminal, with no cell folded."""
-        return (
-            sum(max(map(len, cells)) + 3 for cells in zip(self.columns, *self.rows, strict=True))
-            - 3
-        )
+        return cls(list(columns), rows, title, list(notes), list(legend), breaks, optional)
 
     def rendered(self) -> Iterator[RenderableType]:
-        table = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for name, numeric in zip(self.columns, self._numeric(), strict=True):
-            justify: JustifyMethod = "right" if numeric else "left"
-            table.add_column(Text(printable(name)), justify=justify, overflow="fold")
-        for row in self.rows:
-            table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
+        fits = self._width() <= console.width
+        needed = [i for i, name in enumerate(self.columns) if fits or name not in self.optional]
         yield Text(f"\n{printable(self.title)}", "bold")
-        yield table
+        for index, block in enumerate(self._only(needed)._blocks(console.width)):
+            table = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+            for name, numeric in zip(block.columns, block._numeric(), strict=True):
+                justify: JustifyMethod = "right" if numeric else "left"
+                table.add_column(Text(printable(name)), justify=justify, overflow="fold")
+            for row in block.rows:
+                table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
+            yield Group("", table) if index else table
         yield from (Text(printable(note), "dim") for note in self.legend + self.notes)
 
     def show(self) -> None:
         console.print(Group(*self.rendered()))
 
     def markdown(self) -> str:
-        text = markdown_text
         rule = "|" + "|".join("--:" if numeric else "---" for numeric in self._numeric()) + "|"
-        head, *body = ("| " + " | ".join(map(text, r)) + " |" for r in [self.columns, *self.rows])
-        parts = [f"**{text(self.title)}**", "\n".join([head, rule, *body])]
-        return "\n\n".join([*parts, *map(text, self.legend + self.notes)]) + "\n"
+        lines = (" | ".join(map(markdown_text, row)) for row in [self.columns, *self.rows])
+        head, *body = (f"| {line} |" for line in lines)
+        parts = [f"**{markdown_text(self.title)}**", "\n".join([head, rule, *body])]
+        return "\n\n".join([*parts, *map(markdown_text, self.legend + self.notes)]) + "\n"
 
     def latex(self) -> str:
-        """A `tabular` that needs the booktabs package."""
+        """A `tabular` for each block. They need the booktabs package."""
+        blocks = self._blocks(_PAGE_WIDTH)
+        tabulars = (
+            block._tabular(
+                [self.title] if block is blocks[0] else [],
+                self.legend if block is blocks[-1] else [],
+            )
+            for block in blocks
+        )
+        comments = "".join(f"% {_one_line(note)}\n" for note in self.notes)
+        return comments + "\\medskip\n\n".join(tabulars) + "\\bigskip\n"
 
-        def line(row: list[str]) -> str:
-            return " & ".join(map(_latex, row)) + r" \\"
+    def _tabular(self, above: list[str], below: list[str]) -> str:
+        def across(texts: list[str]) -> list[str]:
+            lines = (line for text in texts for line in textwrap.wrap(text, _PAGE_WIDTH))
+            return [
+                rf"\multicolumn{{{len(self.columns) + 1}}}{{l}}{{{_latex(t)}}} \\" for t in lines
+            ]
 
-        def across(text: str, size: str = "") -> str:
-            return rf"\multicolumn{{{len(self.columns)}}}{{l}}{{{size}{_latex(text)}}} \\"
-
+        # An empty last column takes up the room that a long title or legend adds.
         alignment = "".join("r" if numeric else "l" for numeric in self._numeric())
-        lines = [f"% {_one_line(note)}" for note in self.notes]
-        lines += [rf"\begin{{tabular}}{{{alignment}}}", across(self.title)]
-        lines += [r"\toprule", line(self.columns), r"\midrule", *map(line, self.rows)]
-        lines += [r"\bottomrule", *(across(text, r"\footnotesize ") for text in self.legend)]
-        return "\n".join([*lines, r"\end{tabular}"]) + "\n"
+        head = " & ".join(map(_latex_heading, self.columns, alignment, strict=True))
+        lines = [r"\noindent{\footnotesize\setlength{\tabcolsep}{3pt}%"]
+        lines += [rf"\begin{{tabular}}{{{alignment}@{{}}l}}", *across(above)]
+        lines += [r"\toprule", rf"{head} & \\", r"\midrule"]
+        lines += [" & ".join(map(_latex, row)) + r" \\" for row in self.rows]
+        return "\n".join([*lines, r"\bottomrule\addlinespace", *across(below), r"\end{tabular}}"])
 
     def html(self) -> str:
         classes = [' class="number"' if numeric else "" for numeric in self._numeric()]
@@ -148,6 +165,32 @@ class Table:
             f"<h2>{html.escape(self.title)}</h2>\n<div class='scroll'><table>"
             f"<thead>{head}</thead><tbody>{body}</tbody></table></div>\n"
         ) + "\n".join(map(html_note, self.legend + self.notes))
+
+    def _only(self, indices: Sequence[int]) -> Table:
+        columns, *rows = ([row[i] for i in indices] for row in [self.columns, *self.rows])
+        return replace(self, columns=columns, rows=rows)
+
+    def _width(self) -> int:
+        """In characters, with no cell folded."""
+        columns = zip(self.columns, *self.rows, strict=True)
+        return sum(max(map(len, "\n".join(cells).split("\n"))) + 3 for cells in columns) - 3
+
+    def _blocks(self, width: int) -> list[Table]:
+        """Tables within `width` as far as the `breaks` allow, if need be with two-line headings."""
+        starts = [index for index, name in enumerate(self.columns) if name in self.breaks]
+        if not starts or self._width() <= width:
+            return [self]
+        stacked = replace(self, columns=[_LAST_GAP.sub("\n", name) for name in self.columns])
+        blocks: list[list[int]] = []
+        for start, end in pairwise([*starts, len(self.columns)]):
+            part = list(range(start, end))
+            # An optional part may fill up an earlier block.
+            hosts = blocks if self.columns[start] in self.optional else blocks[-1:]
+            if fitting := [host for host in hosts if stacked._only(host + part)._width() <= width]:
+                fitting[-1] += part
+            else:
+                blocks.append([*range(starts[0]), *part])
+        return list(map(stacked._only, blocks))
 
     def _numeric(self) -> list[bool]:
         columns = ([row[i] for row in self.rows] for i in range(len(self.columns)))
@@ -169,6 +212,13 @@ def _latex(text: str) -> str:
     if isinstance(text, Number):
         return _POWER.sub(lambda power: rf"${power[1]}\times10^{{{int(power[2])}}}$", escaped)
     return escaped
+
+
+def _latex_heading(text: str, side: str) -> str:
+    if "\n" not in text:
+        return _latex(text)
+    lines = r"\\".join(map(_latex, text.split("\n")))
+    return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{lines}\end{{tabular}}"
 
 
 def _one_line(text: str) -> str:

@@ -20,7 +20,7 @@ def test_markdown_and_latex_escape_their_signs():
     assert r"| x\|y \& 5% | 1.5e-03 ± 2e+00 |" in table.markdown()
     assert r"x\textbar{}y \& 5\% & $1.5\times10^{-3}$ $\pm$ $2\times10^{0}$ \\" in table.latex()
     assert r"a-{}-b & -- \\" in table.latex()
-    assert r"\begin{tabular}{lr}" in table.latex()
+    assert r"\begin{tabular}{lr@{}l}" in table.latex()
 
 
 @given(*[st.floats(-30, 5).map(lambda power: 10**power)] * 2)

@@ -1,3 +1,4 @@
+import math
 import shutil
 import statistics
 import subprocess
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 from helpers import SMALL, rows_of
 
-from renobench.report import sweep
+from renobench.report import pictures, sweep
 from renobench.report.aliasing import aliasing_figure, paper_figure
 from renobench.report.comparisons import (
     error_against,
@@ -24,6 +25,7 @@ from renobench.report.verdicts import verdict_tables
 from renobench.runs.metrics import Metrics, Weights
 from renobench.runs.rows import Row
 from renobench.support.errors import UserError
+from renobench.support.terminal import console
 
 HOSTILE = "=<script>&$x_{1}$|[red]\x1b%"
 STORED = Path(__file__).parents[1] / "stored/v1/runs"
@@ -52,7 +54,7 @@ def record(name, error=0.1, state="finished", model="fno", seed=0, data="d-1", c
         Row(**shared, resolution=n, shape=str(n), is_training_frame=n == 9, eps_varying=eps)
         for n, eps in ((9, 0.0), (12, error / 10))
     ]
-    metrics = Metrics(data=data, frame="periodic", train_error=0.01, test_error=error)
+    metrics = Metrics(data=data, frame="periodic", train_error=error / 5, test_error=error)
     return replace(run, metrics=metrics, rows=rows)
 
 
@@ -199,9 +201,8 @@ def test_notes_open_the_page_and_the_markdown_as_text(report):
 
 def test_latex_tells_numbers_from_text_by_their_type(report):
     report(record("a", model="run 1e-3", decay=1e-5), record("b", model="run 1e-3", decay="1e-4"))
-    assert r"run 1e-3 & $1\times10^{-5}$ & 1 & 10.00\% & $1.0\times10^{-2}$" in written(
-        "summary.tex"
-    )
+    assert r"run 1e-3 {*} & $1\times10^{-5}$ & 1 & 2.00\% & 10.00\%" in written("summary.tex")
+    assert r"& $1.0\times10^{-2}$ &" in written("summary.tex")
     assert "run 1e-3 & 1e-4 & 1" in written("summary.tex")
 
 
@@ -363,7 +364,7 @@ def test_runs_of_different_code_are_not_seeds(report):
 
 def test_rows_of_edited_code_have_a_table_and_a_panel_of_their_own(report):
     run = with_row(coded(record("a", 0), "x"), code="y", eps_varying=0.5)
-    main, edited = report(run).split("other code than recorded at training")
+    main, edited = report(run).split("other code than recorded at training", 1)
     assert "0.0e+00 – equivalent" in main
     assert "5.0e-01 – not equivalent" in edited
     assert "fno (code y): trained with code x" in edited
@@ -389,7 +390,7 @@ def test_the_stored_tolerance_holds_unless_another_is_given(report):
 
 def test_a_table_takes_the_strictest_of_its_tolerances(report):
     runs = all_rows(record("a"), tolerance=0.1), all_rows(record("b", model="cnn"), tolerance=0.001)
-    [table] = verdict_tables([row for run in runs for row in run.rows], runs)
+    table, _ = verdict_tables([row for run in runs for row in run.rows], runs)
     for text in (report(*runs), table.markdown()):
         assert text.count("not equivalent") == 2
         assert "ε ≤ 0.001" in text
@@ -399,7 +400,7 @@ def test_a_table_takes_the_strictest_of_its_tolerances(report):
 def test_each_kind_of_frame_has_a_table_of_its_own(report):
     good = with_row(record("a", error=0), frame="cell_average", eps_varying=0.05)
     report(good, all_rows(record("b", model="cnn"), frame="cell_average"))
-    main, further = written("summary.md").split("**d-1: cell\\_average frame")
+    main, further = written("summary.md").split("**d-1: cell\\_average frame", 1)
     assert "(periodic frame)" in main
     assert (main.count("| equivalent"), main.count("not equivalent")) == (1, 0)
     assert "| 5.0e-02 | – | not equivalent" in further
@@ -442,3 +443,172 @@ def test_an_unreadable_history_is_named_and_stops_nothing(capsys):
     )
     assert list(figure.axes[0].lines[0].get_ydata()) == [0.1]
     assert "history.csv is not UTF-8" in capsys.readouterr().out
+
+
+def validated(run, error):
+    return measured(run, val_error=error)
+
+
+def misleading_sweep(criterion):
+    """The test error falls with the depth, and the `criterion` is lowest at depth 2."""
+    runs = []
+    for width in (2, 16):
+        for depth in range(7):
+            run = record(f"{width}-{depth}", (20 - depth) / 100, width=width, depth=depth)
+            weights = Weights((-1, 1), (0.5, 0.5), (0, 1), (0, 0.1 if depth == 2 else 9))
+            runs.append(measured(run, weights=weights, **{criterion: abs(depth - 2) + 1 / width}))
+    return runs
+
+
+@pytest.mark.parametrize(
+    ("criterion", "name"), [("val_error", "validation error"), ("train_error", "training error")]
+)
+def test_the_test_error_chooses_nothing(report, criterion, name):
+    runs = misleading_sweep(criterion)
+    output, summary = report(*runs), summarise(runs)
+    assert f"{name} test error" in output
+    assert output.count("fno *") == 1
+    assert "fno * 16 2 1 6.25% 18.00%" in output
+    assert f"best setting, by {name}" in output
+    assert f"1 of 14 settings: each model's best by {name}" in output
+    assert "fno, width=16, depth=2 & 18.00" in written("resolutions.tex")
+    [ax] = error_against(summary, "model.width").axes
+    assert ax.lines[0].get_xydata().ravel() == pytest.approx([2, 0.18, 16, 0.18])
+    assert name in ax.get_title("left")
+    [ax] = error_against_eps(summary).axes
+    assert min(line.get_ydata()[0] for line in ax.lines) == pytest.approx(0.16)
+    renamed = [replace(run, settings=dict(run.settings)) for run in runs]
+    for run in renamed:  # The figure of the weights would keep the depths apart.
+        run.settings["model.layers"] = run.settings.pop("model.depth")
+    summary = summarise(renamed)
+    figure = weight_histograms(summary, summary.runs)
+    assert "Laplace" in figure.axes[0].get_title()
+    assert name in figure.get_suptitle()
+
+
+def test_a_setting_without_a_validation_error_is_not_the_best(report):
+    assert "fno * 8" in report(record("a", 0.01, width=4), validated(record("b", width=8), 0.5))
+    assert [row["val_error"] for row in rows_of("s/report/runs.csv")] == ["", "0.5"]
+
+
+def test_a_long_table_shows_the_best_setting_and_a_panel_every_model(report):
+    runs = [validated(record(f"a{width}", width=width), 1 / width) for width in range(1, 46)]
+    runs.append(validated(record("b", model="sno", width=1), 5))
+    output = report(*runs)
+    assert "fno * 45" in output
+    assert "5 more rows" in output
+    labels = error_against_eps(summarise(runs)).axes[0].get_legend_handles_labels()[1]
+    assert labels[8:10] == [" fno, width=45", " sno, width=1"]
+
+
+@pytest.mark.parametrize(
+    ("errors", "name"),
+    [
+        ({"val_error": [0.4, 0.3], "test_error": [None, 0.9]}, "validation error"),
+        ({"test_error": [0.4, 0.3]}, "test error"),
+    ],
+)
+def test_learning_curves_show_validation_or_else_an_older_runs_tests(monkeypatch, errors, name):
+    history = pd.DataFrame({"epoch": [1, 2], "train_loss": [2, 1], **errors})
+    [ax] = learning_curves(summarise([replace(record("a"), history=lambda: history)])).axes
+    assert ax.get_ylabel().startswith(name)
+    assert list(ax.lines[0].get_ydata()) == [0.4, 0.3]
+    figures = []
+    monkeypatch.setattr(pictures, "save", lambda figure, path: figures.append(figure))
+    pictures.draw_learning_curve(Path(), "", [dict(row.dropna()) for _, row in history.iterrows()])
+    line = figures[0].axes[0].lines[1]
+    assert (line.get_label(), list(line.get_ydata())) == (name, [0.4, 0.3])
+
+
+def test_the_standard_error_does_not_shrink_with_seeds(report):
+    runs = [
+        measured(record(f"a{seed}", 0.1 + seed / 10, seed=seed), test_error_se=se, test_samples=512)
+        for seed, se in enumerate([0.01, 0.02, 0.03])
+    ]
+    output = report(*runs)
+    assert "20.00 ± 10.00% 2.00%" in output
+    assert "SE: standard error over the 512 test samples" in output
+    assert r"20.00 $\pm$ 10.00\% & 2.00\%" in written("summary.tex")
+    [line] = [row for row in rows_of("s/report/summary.csv") if row["measure"] == "test_error"]
+    assert [float(line[key]) for key in ("deviation", "standard_error")] == pytest.approx(
+        [0.1, 0.02]
+    )
+    assert verdict_tables(runs[0].rows, runs)[0].rows[0][1:3] == ["10.00%", "1.00%"]
+    elsewhere = all_rows(runs[0], data="other", inputs="other.h5")
+    assert "SE" not in verdict_tables(elsewhere.rows, runs)[0].columns
+
+
+@pytest.mark.parametrize(("error", "word"), [(0.3, "yes"), (0.499, "barely"), (0.5, "not at all")])
+def test_a_verdict_says_whether_the_model_beats_a_constant(report, error, word):
+    run = all_rows(measured(record("a", error), constant_error=0.5), eps_varying=0)
+    assert f"– equivalent {error:.2%} {word}" in report(run)
+    assert verdict_tables(run.rows, [run])[0].rows[0][-3:] == ["equivalent", f"{error:.2%}", word]
+
+
+def test_the_worst_error_is_over_the_spanning_grids_with_a_truth(report):
+    run = with_row(record("a"), resolution=20, test_error=0.6)
+    run = with_row(run, resolution=5, spans=False, test_error=0.9)
+    assert "not equivalent 60.00%" in report(run)
+    assert "not equivalent 40.00%" in report(run, record("b", 0.2, seed=1))
+    assert verdict_tables(run.rows, [run])[0].rows[0][-1] == "60.00%"
+    assert "worst" not in report(with_row(record("a"), test_error=None)).lower()
+
+
+def finer(run, resolution, within, beyond=0.04, interpolated=0.1):
+    parts = {"in_band_error": within, "beyond_band_error": beyond}
+    parts |= {"test_error": math.hypot(within, beyond), "interpolation_error": interpolated}
+    return with_row(run, resolution=resolution, **parts)
+
+
+def test_a_finer_grids_error_is_split_and_set_beside_interpolation(report):
+    runs = finer(record("a"), 18, 0.03), finer(record("b", 0.3, seed=1), 18, 0.09, 0.12)
+    output = report(*runs)
+    assert "model 9 (training) 12 18" in output
+    assert "fno 20.00 ± 14.14% 20.00 ± 14.14% 10.00 ± 7.07%" in output
+    assert "fno 18 10.00 ± 7.07% 10.00 ± 0.00% 1.00 6.00% 8.00%" in output
+    assert "10.00 ± 7.07%" in written("report.html")
+    assert r"10.00 $\pm$ 7.07\%" in written("resolutions.tex")
+    lines = {
+        r["measure"]: r for r in rows_of("s/report/resolutions.csv") if r["resolution"] == "18"
+    }
+    assert float(lines["in_band_error"]["deviation"]) == pytest.approx(
+        statistics.stdev([0.03, 0.09])
+    )
+    split = verdict_tables(runs[0].rows, runs)[-1]
+    assert split.rows == [["fno", "18", "5.00%", "10.00%", "0.50", "3.00%", "4.00%"]]
+    report(all_rows(record("a"), test_error=None))
+    assert not Path("s/report/resolutions.tex").exists()
+
+
+def test_the_resolution_table_names_failed_grids_and_missing_seeds(report):
+    unknown = {"test_error": None}
+    failed = unknown | {"eps_l2": None, "eps_varying": None, "reason": "too fine"}
+    a = with_row(with_row(record("a"), resolution=20), resolution=40, **failed)
+    b = with_row(with_row(record("b", seed=1), resolution=20, **failed), resolution=80, **unknown)
+    output = report(a, b)
+    assert "10.00% (1/2) failed" in output
+    assert "There is no test error at 80." in output
+    assert r"10.00\% (1/2) & failed" in written("resolutions.tex")
+    columns = ("resolution", "count", "seeds", "failed", "reason")
+    lines = [[row[key] for key in columns] for row in rows_of("s/report/resolutions.csv")]
+    assert lines[2:4] == [["20", "1", "2", "1", "too fine"], ["40", "0", "2", "1", "too fine"]]
+
+
+def test_runs_trained_on_different_data_stay_apart_on_one_test_file(report):
+    runs = [record(data, error, data=data) for data, error in (("one", 0.1), ("two", 0.3))]
+    report(*(all_rows(run, data="fine", inputs="fine.h5") for run in runs))
+    assert "pm" not in written("resolutions.tex")
+    assert r"fno (two) & 30.00\%" in written("resolutions.tex")
+
+
+def test_sixteen_resolutions_fit_a_terminal(report, monkeypatch, capsys):
+    runs = [record(f"a{seed}", seed=seed, model="bfno_alias_free") for seed in range(2)]
+    for grid in range(13, 27):
+        runs = [finer(run, grid, grid / 100, 0) for run in runs]
+    monkeypatch.setattr(console, "width", 80)
+    sweep.write_report(runs, Path("s"), Path("s/report"), None)
+    output = capsys.readouterr().out
+    assert max(map(len, output.splitlines())) <= 80
+    assert all(f"{grid}.00 ± 0.00%" in output for grid in range(13, 27))
+    assert "2 of 14 finer grids" in output
+    assert "finer grids;" not in written("report.html")

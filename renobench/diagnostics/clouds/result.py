@@ -148,7 +148,7 @@ class CloudAudit:
         axes[0].set_ylabel("share of the output's variation")
         if not thinned:
             axes[0].set_axis_off()
-        legend(figure, axes)
+        legend(figure)
         save(figure, Path(path))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
