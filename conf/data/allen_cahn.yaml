@@ -9,5 +9,6 @@ amplitude: 0.3
 diffusivity: 0.0001
 time: 4.0
 n_train: 256
-n_test: 32
+n_val: 64
+n_test: 256
 seed: 0

@@ -4,5 +4,6 @@ dim: 2
 resolution: 61
 bandlimit: 30
 n_train: 256
-n_test: 32
+n_val: 128
+n_test: 512
 seed: 0

@@ -8,5 +8,6 @@ amplitude: 0.5
 viscosity: 0.005
 time: 0.5
 n_train: 1024
-n_test: 128
+n_val: 128
+n_test: 512
 seed: 0

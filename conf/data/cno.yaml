@@ -5,4 +5,7 @@ test_path: null # A file or a list. Without one, the last fifth of the samples i
 frame: null # These files store no grid: nodes, which are not periodic, unless set.
 resolution: null # The file's own, unless set. A coarser one projects.
 n_train: null
+n_val: null # A tenth of the training samples, unless set. 0 for none.
 n_test: null
+split: ordered # Or random, for a file whose samples are sorted.
+seed: 0 # Of the random split.

@@ -4,5 +4,6 @@ resolution: 61
 truth_resolution: 128
 permeabilities: [3.0, 12.0]
 n_train: 256
-n_test: 32
+n_val: 64
+n_test: 256
 seed: 0

@@ -8,5 +8,6 @@ amplitude: 1.0
 viscosity: 0.0001
 time: 0.75
 n_train: 384
-n_test: 32
+n_val: 64
+n_test: 256
 seed: 0

@@ -6,5 +6,6 @@ bandlimit: 30 # Of the inputs.
 decay: 1.0 # Their spectrum falls as (|k|² + 9)^-decay.
 amplitude: 1.0
 n_train: 256
-n_test: 32
+n_val: 128
+n_test: 512
 seed: 0

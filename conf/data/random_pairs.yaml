@@ -4,5 +4,6 @@ dim: 2
 resolution: 61
 bandlimit: 30
 n_train: 128
+n_val: 0
 n_test: 0
 seed: 0

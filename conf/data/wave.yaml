@@ -8,5 +8,6 @@ amplitude: 1.0
 speed: 1.0
 time: 0.25
 n_train: 256
-n_test: 32
+n_val: 128
+n_test: 512
 seed: 0

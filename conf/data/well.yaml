@@ -7,4 +7,7 @@ input_time: 0
 target_time: 1
 resolution: null # The file's own, unless set. A coarser one projects.
 n_train: null
+n_val: null # A tenth of the training samples, unless set. 0 for none.
 n_test: null
+split: ordered # Or random, for a file whose samples are sorted.
+seed: 0 # Of the random split.

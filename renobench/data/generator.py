@@ -25,6 +25,7 @@ from renobench.support.options import DEFAULT
 from renobench.support.schema import Count, Dimension, Natural
 from renobench.support.terminal import progress
 
+_OPTIONAL_FACTS = ("revision", "n_val")  # At zero, they are no part of the identity.
 _WORKING_BYTES_PER_VALUE = 200  # float64 fields, their spectra, and room to dealias
 
 
@@ -33,10 +34,11 @@ class Generator(Source):
     """A recipe for pairs of functions. The dataclass fields are its settings.
 
     Each sample has its own random stream, keyed by the seed, the split and its number. So it does
-    not depend on how many others there are, and no test sample is a training sample.
+    not depend on how many others there are, and no sample is in two splits.
     """
 
     n_train: Count = DEFAULT
+    n_val: Natural = DEFAULT
     n_test: Natural = DEFAULT
     seed: Natural = DEFAULT
 
@@ -86,7 +88,11 @@ class Generator(Source):
 
     def facts(self) -> dict[str, object]:
         """All that decides the pairs."""
-        return asdict(self) | ({"revision": self.revision} if self.revision else {})
+        facts = asdict(self) | {"revision": self.revision}
+        return {key: value for key, value in facts.items() if value or key not in _OPTIONAL_FACTS}
+
+    def has_validation(self) -> bool:
+        return self.n_val > 0
 
     def identity_now(self, cache: Path) -> str:
         return identity_of(self.name, self.facts())
@@ -96,7 +102,8 @@ class Generator(Source):
 
     def _groups(self) -> dict[str, Group]:
         layout, truth = self.layout(), self.truth_frame()
-        sets = {"train": (self.n_train, layout.frame), "test": (self.n_test, layout.frame)}
+        counts = {"train": self.n_train, "val": self.n_val, "test": self.n_test}
+        sets = {name: (count, layout.frame) for name, count in counts.items()}
         if truth != layout.frame:
             sets["truth"] = (self.n_test, truth)
         channels = layout.in_channels, layout.out_channels
@@ -115,7 +122,7 @@ class Generator(Source):
             size,
             storage.make_folder(cache),
             "The data set",
-            "Lower data.n_train, data.n_test or data.resolution.",
+            "Lower data.n_train, data.n_val, data.n_test or data.resolution.",
         )
 
     def _write(self, path: Path, device: torch.device) -> None:
@@ -123,10 +130,14 @@ class Generator(Source):
         groups, settings = self._groups(), {"name": self.name, **self.facts()}
         with (
             new_file(path, settings, groups) as store,
-            progress(f"Generating {self.name}", self.n_train + self.n_test) as advance,
+            progress(f"Generating {self.name}", self.n_train + self.n_val + self.n_test) as advance,
             full_precision(),
         ):
-            splits = (self.n_train, ["train"]), (self.n_test, ["test", "truth"])
+            splits = (
+                (self.n_train, ["train"]),
+                (self.n_test, ["test", "truth"]),
+                (self.n_val, ["val"]),
+            )
             for split, (count, names) in enumerate(splits):
                 for part in chunks(count, self.truth_frame().shape, device.type, self.chunk_scale):
                     numbers = range(part.start, part.stop)
@@ -143,7 +154,8 @@ class Generator(Source):
     def _read(self, path: Path) -> Dataset:
         splits = read_splits(path, self._groups())
         truths = (splits["truth"],) if "truth" in splits else ()
-        return Dataset(path.stem, path, splits["train"], splits.get("test"), truths, self.exact)
+        train, val, test = splits["train"], splits.get("val"), splits.get("test")
+        return Dataset(path.stem, path, train, test, truths, self.exact, val)
 
 
 @dataclass(frozen=True, kw_only=True)

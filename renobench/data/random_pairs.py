@@ -18,7 +18,9 @@ from renobench.support.options import option
 class RandomPairs(PeriodicGenerator):
     """White noise of bandlimit K: on 2K + 1 points, independent normal values of deviation 1/3."""
 
-    n_test: Literal[0] = 0  # Nothing carries over from one pair to another.
+    # Nothing carries over from one pair to another.
+    n_val: Literal[0] = 0
+    n_test: Literal[0] = 0
 
     exact = True
 

@@ -141,6 +141,10 @@ class Source(ABC):
         """The identity that `open` would give, if it is known without generating the data."""
         return None
 
+    def has_validation(self) -> bool:
+        """Whether there is a validation split, without making or reading the samples."""
+        return False
+
     def test_count(self) -> int | None:
         """The number of test samples, where it may depend on the number of training samples."""
         return None

@@ -48,6 +48,8 @@ def _config_1(config: Content) -> Content:
             if name in option_names(group):
                 section["_option_"] = name
                 del section["_target_"]
+    if "_option_" in (data := config["data"]):  # There was no validation split, and no shuffle.
+        data |= {"n_val": 0} | ({"split": "ordered", "seed": 0} if "path" in data else {})
     return config
 
 

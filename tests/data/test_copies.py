@@ -68,5 +68,6 @@ def test_a_training_sample_on_another_grid_is_the_same_sample(size, frame, coars
 def test_a_further_test_file_is_compared_with_the_samples_that_trained():
     source = File(path=hdf5("d.h5", {"x": X, "y": Y}), frame="nodes")
     data = source.tested_on(hdf5("copy.h5", {"x": X, "y": Y})).open(CACHE, CPU)
-    close(data.train.input[:], X[:8, None], 1e-6)
+    close(data.train.input[:], X[:7, None], 1e-6)
+    close(data.val.input[:], X[7:8, None], 1e-6)
     close(data.test.input[:], X[8:, None], 1e-6)

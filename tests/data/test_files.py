@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.io
 import torch
-from file_helpers import X, Y, assert_holds, hdf5, opened, random
+from file_helpers import X, Y, assert_holds, centres, hdf5, opened, random, well_file
 from helpers import close, json_of, rows_of, same_weights
 
 from renobench import resample
@@ -125,10 +125,6 @@ def test_no_pickle_is_run():
     assert not Path("ran").exists()
 
 
-def centres(n, length=1.0):
-    return ((np.arange(n) + 0.5) * length / n).astype("f4")
-
-
 def test_pdebench():
     u = random((5, 4, 8))
     hdf5("b.hdf5", {"tensor": u, "x-coordinate": centres(8), "t-coordinate": np.arange(5.0)})
@@ -241,20 +237,6 @@ def test_the_well_may_leave_out_constant_axes_and_join_its_periodic_ones():
         file["t0_fields/q"].attrs["dim_varying"] = [False, True]
     both = np.stack([p, profile[:, :, None] + 0 * p], 2)
     assert_holds(opened(Well, "w.h5"), both[:, 0], both[:, 1], "periodic")
-
-
-def well_file(path, scalar, vector, mask):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with h5py.File(path, "w") as file:
-        file["dimensions/x"] = np.arange(8) / 8
-        file["dimensions/z"] = (1 - np.cos(np.pi * centres(6))) / 2
-        file["dimensions"].attrs["spatial_dims"] = ["x", "z"]
-        for dimension, kind in (("x", "PERIODIC"), ("z", "wall")):
-            condition = file.create_group(f"boundary_conditions/{dimension}")
-            condition.attrs.update(associated_dims=[dimension], bc_type=kind)
-        file["t0_fields/p"], file["t0_fields/mask"], file["t1_fields/v"] = scalar, mask, vector
-        file["t0_fields"].attrs["field_names"] = ["p", "mask"]
-        file["t0_fields/mask"].attrs.update(sample_varying=False, time_varying=False)
 
 
 def test_the_well():

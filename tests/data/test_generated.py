@@ -25,7 +25,7 @@ GENERATED = sorted(name for name, option in OPTIONS.items() if "path" not in opt
 
 
 def opened(folder, name, **changes):
-    counts = {"n_train": 2, "n_test": min(OPTIONS[name]["n_test"], 1)}
+    counts = {"n_train": 2, **{key: min(OPTIONS[name][key], 1) for key in ("n_val", "n_test")}}
     return Option.of("data", name, **counts | changes).build(Source).open(folder, CPU)
 
 
@@ -54,7 +54,9 @@ def test_a_sample_is_a_function(name, tmp_path):
 
 @pytest.mark.parametrize("dim", [1, 2, 3])
 def test_the_bandlimited_target_is_its_formula_without_aliasing(dim, tmp_path):
-    data = Bandlimited(n_train=2, n_test=1, dim=dim, resolution=10, bandlimit=4).open(tmp_path, CPU)
+    data = Bandlimited(n_train=2, n_val=0, n_test=1, dim=dim, resolution=10, bandlimit=4).open(
+        tmp_path, CPU
+    )
     f, axes = resample(data.train.input[:].double(), 32).numpy(), tuple(range(-dim, 0))
     k = np.meshgrid(*[np.fft.fftfreq(32, 1 / 32)] * dim, indexing="ij")
 
@@ -68,7 +70,9 @@ def test_the_bandlimited_target_is_its_formula_without_aliasing(dim, tmp_path):
 
 
 def test_darcys_permeability_is_its_mean_over_the_cells_of_every_grid(tmp_path):
-    data = Darcy(n_train=4, n_test=2, resolution=12, truth_resolution=32).open(tmp_path, CPU)
+    data = Darcy(n_train=4, n_val=0, n_test=2, resolution=12, truth_resolution=32).open(
+        tmp_path, CPU
+    )
     assert (data.train.input[:].min(), data.train.input[:].max()) == (3, 12)
     fine = data.truths[0].input[:].numpy()
     assert set(np.unique(fine)) == {3, 12}
@@ -90,7 +94,7 @@ def precision(): print("precision", torch.backends.cuda.matmul.fp32_precision)
 pairs = Bandlimited.pairs
 Bandlimited.pairs = lambda *arguments: precision() or pairs(*arguments)
 precision()
-Bandlimited(n_train=1, n_test=0).open(pathlib.Path(sys.argv[1]), torch.device("cpu"))
+Bandlimited(n_train=1, n_val=0, n_test=0).open(pathlib.Path(sys.argv[1]), torch.device("cpu"))
 """
     environment = os.environ | {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}
     output = subprocess.check_output(
@@ -103,7 +107,7 @@ def test_a_disk_that_fills_at_any_point_leaves_no_file(tmp_path):
     script = """
 import sys, torch, pathlib, resource
 from renobench.data import Bandlimited
-source, folder = Bandlimited(n_train=20, n_test=2), pathlib.Path(sys.argv[1])
+source, folder = Bandlimited(n_train=20, n_val=0, n_test=2), pathlib.Path(sys.argv[1])
 size = source.open(folder / "whole", torch.device("cpu")).path.stat().st_size
 for limit in (1, 2000, 102400, size - 1):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
@@ -118,7 +122,9 @@ for limit in (1, 2000, 102400, size - 1):
 
 
 def test_fields_have_unit_variance(tmp_path):
-    data = Bandlimited(n_train=400, n_test=1, resolution=17, bandlimit=8).open(tmp_path, CPU)
+    data = Bandlimited(n_train=400, n_val=0, n_test=1, resolution=17, bandlimit=8).open(
+        tmp_path, CPU
+    )
     assert float(data.train.input[:].square().mean()) == pytest.approx(1, abs=0.03)
 
 
@@ -141,14 +147,14 @@ def test_the_file_has_the_documented_layout(tmp_path):
 
 @pytest.mark.parametrize("damage", ["cut", "flip", "empty"])
 def test_a_damaged_file_is_an_error(damage, tmp_path):
-    path = Bandlimited(n_train=4, n_test=1).open(tmp_path / "a", CPU).path
+    path = Bandlimited(n_train=4, n_val=0, n_test=1).open(tmp_path / "a", CPU).path
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 0xFF
     (tmp_path / path.name).write_bytes(
         {"cut": content[:-99], "flip": content, "empty": b""}[damage]
     )
     with pytest.raises(UserError, match="is damaged"):
-        data = Bandlimited(n_train=4, n_test=1).open(tmp_path, CPU)
+        data = Bandlimited(n_train=4, n_val=0, n_test=1).open(tmp_path, CPU)
         _ = data.train.input[:], data.train.target[:]
 
 
@@ -157,7 +163,8 @@ def test_eight_jobs_at_once_make_one_file_once(tmp_path):
 import sys, torch, pathlib
 from renobench.data.bandlimited import Bandlimited
 print("ready", flush=True), sys.stdin.read()
-data = Bandlimited(n_train=200, n_test=8).open(pathlib.Path(sys.argv[1]), torch.device("cpu"))
+source = Bandlimited(n_train=200, n_val=0, n_test=8)
+data = source.open(pathlib.Path(sys.argv[1]), torch.device("cpu"))
 print(float(data.train.target[:].double().sum()))
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -20,7 +20,7 @@ from renobench.data.pde.wave import Wave
 from renobench.data.source import identity_of
 from renobench.support.errors import UserError
 
-ANY = {"n_train": 1, "n_test": 1}
+ANY = {"n_train": 1, "n_val": 0, "n_test": 1}
 FINE = ANY | {"resolution": 61, "truth_resolution": 127, "amplitude": 1.0}
 CPU = torch.device("cpu")
 TAU = 2 * math.pi
@@ -113,7 +113,9 @@ def test_round_off_that_the_equation_amplifies_is_never_stored(problem, tmp_path
 
 @pytest.mark.parametrize(("bandlimit", "diffusivity"), [(1, 0.02), (2, 0.2)])
 def test_the_neighbours_of_those_settings_agree_with_float64(bandlimit, diffusivity, tmp_path):
-    problem = AllenCahn(n_train=8, n_test=8, dim=1, bandlimit=bandlimit, diffusivity=diffusivity)
+    problem = AllenCahn(
+        n_train=8, n_val=0, n_test=8, dim=1, bandlimit=bandlimit, diffusivity=diffusivity
+    )
     [truth] = problem.open(tmp_path, CPU).truths
     exact = problem.solve(truth.input[:].double())
     assert ((truth.target[:] - exact).norm(dim=2) < 1e-3 * exact.norm(dim=2)).all()

@@ -21,7 +21,7 @@ from renobench.support.errors import UserError
 from renobench.support.options import Option, option_names, packaged
 
 CACHE, CPU = Path("cache"), torch.device("cpu")
-SMALL = {"dim": 1, "resolution": 5, "bandlimit": 2, "n_train": 4, "n_test": 2}
+SMALL = {"dim": 1, "resolution": 5, "bandlimit": 2, "n_train": 4, "n_val": 0, "n_test": 2}
 
 
 def class_of(name):
@@ -142,20 +142,20 @@ def write_files():
 def test_a_file_keeps_its_identity_under_any_name(path, identity):
     write_files()
     assert opened(File, path, frame="nodes").identity == identity
-    moved = File(path=shutil.copy(path, f"my-{path}"), frame="nodes")
+    moved = File(path=shutil.copy(path, f"my-{path}"), frame="nodes", n_val=0)
     assert moved.reopen(CACHE, identity, CPU).identity == identity
     with pytest.raises(UserError, match="has changed"):
-        File(path=path, frame="nodes", n_train=7).reopen(CACHE, identity, CPU)
+        File(path=path, frame="nodes", n_val=0, n_train=7).reopen(CACHE, identity, CPU)
 
 
 def test_a_run_that_was_tested_on_copies_opens_without_them_under_a_new_identity():
     write_files()
-    source = File(path="half.h5", test_path="d.h5", frame="nodes")
+    source = File(path="half.h5", test_path="d.h5", frame="nodes", n_val=0)
     reduced = source.reopen(CACHE, "half-9a205a87b4", CPU)
     assert (len(reduced.train), len(reduced.test)) == (5, 5)
     assert reduced.identity == source.open(CACHE, CPU).identity != "half-9a205a87b4"
     assert source.reopen(CACHE, reduced.identity, CPU).identity == reduced.identity
-    emptied = File(path="d.h5", test_path="copy.h5", frame="nodes").reopen(
+    emptied = File(path="d.h5", test_path="copy.h5", frame="nodes", n_val=0).reopen(
         CACHE, "d-9e1979c8cb", CPU
     )
     assert (len(emptied.train), emptied.test, emptied.truths) == (10, None, ())

@@ -5,8 +5,9 @@ coarser of their grids. Equal inputs with other targets are different samples. A
 a fingerprint of a few numbers per channel, so the search takes little memory.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
@@ -63,13 +64,13 @@ class Fingerprints:
         return other, way
 
 
-def find_copies(train: list[Fingerprints], test: list[Fingerprints]) -> list[int]:
-    """The places of the test samples that also train. Each set gives its inputs and its targets."""
+def find_copies(seen: Sequence[list[Fingerprints]], test: list[Fingerprints]) -> list[int]:
+    """The places of the `test` samples that are in a `seen` set. Sets are [inputs, targets]."""
     from scipy.spatial import KDTree
 
     copies = set()
-    ways = _COARSENINGS[:1] if train[0].frame == test[0].frame else _COARSENINGS
-    for way in ways:
+    ways = _COARSENINGS[:1] if seen[0][0].frame == test[0].frame else _COARSENINGS
+    for train, way in itertools.product(seen, ways):
         known = np.concatenate([side.beside(test[0].frame, way) for side in train], axis=1)
         asked = np.concatenate([side.beside(train[0].frame, way) for side in test], axis=1)
         known, asked, tolerance = known[..., 1:], asked[..., 1:], asked[..., :1]

@@ -21,7 +21,7 @@ _USUAL_PAIRS = [
     for a, b in map(str.split, ["x y", "input target", "inputs targets", "input output", "a u"])
 ]
 _MAX_GUESSED_CHANNELS, _MIN_GUESSED_POINTS = 4, 8
-_SPLIT = re.compile(r"(?:train|test)(?:ing)?", re.IGNORECASE)
+_SPLIT = re.compile(r"(?:train|test)(?:ing)?|val(?:id(?:ation)?)?", re.IGNORECASE)
 
 
 @option("data", "file")
@@ -71,15 +71,21 @@ class File(TrajectoryReader):
             raise UserError("This run's targets have their own file. Add eval.test_target_path.")
         if target_path and not self.target_path:
             raise UserError("This run's targets lie with its inputs. Drop eval.test_target_path.")
-        return replace(
-            self, test_path=path, test_target_path=target_path, n_train=self._train_count
-        )
+        source = super().tested_on(path)
+        assert isinstance(source, File)
+        return replace(source, test_target_path=target_path)
 
     def own_test(self, file: ArrayFile) -> Contents | None:
-        """The arrays with "test" in their names where the chosen ones have "train"."""
+        return self._own_split(file, "test")
+
+    def own_validation(self) -> list[Contents]:
+        return self.contents_at(Path(self.path), lambda file: self._own_split(file, "val"))
+
+    def _own_split(self, file: ArrayFile, split: str) -> Contents | None:
+        """The arrays with `split` in their names where the chosen ones have "train"."""
         other = self._target_file(file)
         inputs, targets = self._names(file, other)
-        names = _test_names(file, inputs), _test_names(other, targets)
+        names = _split_names(file, inputs, split), _split_names(other, targets, split)
         if all(names) and not {*names[0], *names[1]} & {*inputs, *targets}:
             return self._pairs(file, other, *names)
         return None
@@ -188,14 +194,14 @@ def _usual_inputs(file: ArrayFile) -> list[str]:
     return [a for a, _ in _usual_pairs(file, file)] or list(alone)
 
 
-def _test_names(file: ArrayFile, names: list[str]) -> list[str]:
-    """For all `names` or none: strain_test for strain_train, and X_Test for X_Training."""
+def _split_names(file: ArrayFile, names: list[str], split: str) -> list[str]:
+    """For all `names` or none: strain_test for strain_train, and X_Val for X_Training."""
 
-    def is_test_of(name: str, other: str) -> bool:
+    def is_partner(name: str, other: str) -> bool:
         same_stem = _SPLIT.split(name.strip("/")) == _SPLIT.split(other)
-        return same_stem and other.lower().count("test") > name.lower().count("test")
+        return same_stem and other.lower().count(split) > name.lower().count(split)
 
-    found = [[other for other in file.arrays if is_test_of(name, other)] for name in names]
+    found = [[other for other in file.arrays if is_partner(name, other)] for name in names]
     return [candidates[0] for candidates in found] if all(found) else []
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
 
@@ -15,16 +15,17 @@ from renobench.data.files.array_file import ArrayFile, open_file
 from renobench.data.files.checking import checked_digest, require_open_ends
 from renobench.data.files.contents import Contents, require_alike
 from renobench.data.files.field import Field, LayoutError, grid_of
-from renobench.data.files.selection import Selection, Survey, survey
+from renobench.data.files.selection import Selection, Selections, Survey, survey
+from renobench.data.files.splitting import Splitter
 from renobench.data.files.views import View
 from renobench.data.source import Dataset, Layout, Source, is_as_fine, require_unchanged
 from renobench.frames import Frame, Scattered
 from renobench.measures.samples import Samples
 from renobench.support.errors import UserError
-from renobench.support.schema import Count
+from renobench.support.options import DEFAULT
+from renobench.support.schema import Count, Natural
 from renobench.support.terminal import say
 
-_TEST_SHARE = 0.2
 _PROBED_SAMPLES = 16
 
 Paths = str | Path | list[str | Path] | None
@@ -39,8 +40,12 @@ class Reader(Source):
         test_path: A test file, or one for each resolution. Without one, the last samples test.
         frame: Where the values lie, for all axes or for each. It overrules what the file says.
         resolution: The size of a coarser grid to train on, which is reached by projection.
-        n_train: How many of the first samples train. By default, all that do not test.
+        n_train: How many of the first samples train. By default, all that are not held out.
+        n_val: How many samples validate: by default the publisher's, or a tenth of those that
+            train. They come on top of `n_train` as far as the file has them. 0 for none.
         n_test: How many samples test. By default, all of a test file, or else a fifth.
+        split: "ordered" takes the samples as they lie, and "random" shuffles them first.
+        seed: That of the shuffle.
     """
 
     path: str | Path
@@ -48,7 +53,10 @@ class Reader(Source):
     frame: str | list[str] | None = None
     resolution: Count | None = None
     n_train: Count | None = None
+    n_val: Natural | None = None
     n_test: Count | None = None
+    split: Literal["ordered", "random"] = DEFAULT
+    seed: Natural = DEFAULT
 
     layout_remedy: ClassVar[str] = "Read it with data=file, which lets you name arrays and axes."
 
@@ -70,6 +78,10 @@ class Reader(Source):
     def own_test(self, file: ArrayFile) -> Contents | None:
         """The test set that a file holds beside a training set, if it has one."""
         return None
+
+    def own_validation(self) -> list[Contents]:
+        """The files of the publisher's validation set, if there is one."""
+        return []
 
     def require_valid(self, contents: Contents) -> None:
         """Refuse contents that a subclass's settings do not fit."""
@@ -93,31 +105,40 @@ class Reader(Source):
         return frame
 
     def layout(self) -> Layout:
-        inputs, targets = self._selections[0].views
+        inputs, targets = self._selections.train.views
         return Layout(self._training_frame(inputs.native), inputs.shape[1], targets.shape[1])
 
     def check(self, cache: Path) -> None:
-        grids = Counter(test.frame.shape for test in self._selections[1:])
+        grids = Counter(test.frame.shape for test in self._selections.tests)
         for shape in (shape for shape, count in grids.items() if count > 1):
             raise UserError(
                 f"Two files of data.test_path have the grid {shape}. "
                 "Keep one, and test on the other with eval.test_path."
             )
 
+    def has_validation(self) -> bool:
+        return self._selections.val is not None
+
     def test_count(self) -> int:
-        return len(self._selections[1].numbers)
+        return len(self._selections.tests[0].numbers)
 
     def identity_now(self, cache: Path) -> str:
         return self._survey(cache).identity
 
     def open(self, cache: Path, device: torch.device) -> Dataset:
         found = self._survey(cache)
-        for test, copies in zip(self._selections[1:], found.copies, strict=True):
-            if len(copies) == len(test.numbers):
+        for held_out, copies in zip(self._selections.held_out, found.copies, strict=True):
+            if len(copies) < len(held_out.numbers):
+                continue
+            if held_out is self._selections.val:
                 raise UserError(
-                    f"All {len(copies)} test samples in {test.path} are also training samples, "
-                    "so none is left to test on. Name a file with other samples as the test set."
+                    f"All {len(copies)} validation samples in {held_out.path} are also training "
+                    "samples. Remove the duplicates, or change data.n_val or data.split."
                 )
+            raise UserError(
+                f"All {len(copies)} test samples in {held_out.path} are also training or "
+                "validation samples, so none is left. Name a file with other samples for tests."
+            )
         return self._dataset(found.identity, found.copies)
 
     def reopen(self, cache: Path, identity: str, device: torch.device) -> Dataset:
@@ -137,7 +158,7 @@ class Reader(Source):
 
     def inputs_in(self, path: Path) -> View:
         """All the inputs in any file that is laid out like this one, on that file's own frame."""
-        files = self._contents_at(path, self.input_contents)
+        files = self.contents_at(path, self.input_contents)
         for other in files:
             require_alike(files[0], other, files[0].frame)
         view = Selection(files, range(sum(contents.count for contents in files))).views[0]
@@ -146,15 +167,13 @@ class Reader(Source):
         return view
 
     def tested_on(self, path: str, target_path: str | None = None) -> Reader:
-        return replace(self, test_path=path, n_train=self._train_count)
-
-    @property
-    def _train_count(self) -> int:
-        return len(self._selections[0].numbers)
+        train, val = self._selections.train, self._selections.val
+        n_train, n_val = len(train.numbers), len(val.numbers) if val else 0
+        return replace(self, n_train=n_train, n_val=n_val, test_path=path)
 
     def _survey(self, cache: Path) -> Survey:
         frame = self.layout().frame
-        tests = self._selections[1:]
+        tests = self._selections.tests
         if not any(is_as_fine(test.frame, frame) for test in tests):
             raise UserError(
                 f"The test data on {tests[-1].frame} is coarser than the training grid {frame}. "
@@ -163,24 +182,32 @@ class Reader(Source):
         return survey(Path(self.path).stem, self._selections, frame, cache)
 
     def _dataset(self, identity: str, copies: Sequence[Sequence[int]]) -> Dataset:
-        (train, *selections), frame = self._selections, self.layout().frame
-        tests = []
-        for test, places in zip(selections, copies, strict=True):
+        selections, frame = self._selections, self.layout().frame
+        val, tests = None, []
+        for chosen, places in zip(selections.held_out, copies, strict=True):
+            is_val = chosen is selections.val
             if places:
-                say(
-                    f"Leaving out {len(places)} of the {len(test.numbers)} test samples in "
-                    f"{test.path.name}, which are also training samples."
+                role, others = (
+                    ("validation", "training") if is_val else ("test", "training or validation")
                 )
-            if len(places) < len(test.numbers):
-                tests.append(test.without(places))
+                say(
+                    f"Leaving out {len(places)} of the {len(chosen.numbers)} {role} samples in "
+                    f"{chosen.path.name}, which are also {others} samples."
+                )
+            if is_val:
+                val = chosen.without(places).split(frame)
+            elif len(places) < len(chosen.numbers):
+                tests.append(chosen.without(places))
         tests.sort(key=lambda test: test.frame.shape)
         nearest = next((test.split(frame) for test in tests if is_as_fine(test.frame, frame)), None)
         truths = tuple(test.split(test.frame) for test in tests)
-        return Dataset(identity, Path(self.path), train.split(frame), nearest, truths)
+        train = selections.train.split(frame)
+        return Dataset(identity, Path(self.path), train, nearest, truths, val=val)
 
-    def _contents_at(
+    def contents_at(
         self, path: Path, read: Callable[[ArrayFile], Contents | None]
     ) -> list[Contents]:
+        """What `read` finds in each of the files that `path` stands for, checked."""
         files = self.files(path)
         try:
             found = list(filter(None, map(read, files)))
@@ -193,44 +220,27 @@ class Reader(Source):
                 file.release()
         return found
 
-    def _sets(self) -> list[list[Contents]]:
-        """The files of the training set, and of each test set that is not a part of it."""
+    @cached_property
+    def _selections(self) -> Selections:
         path, test_paths = self.paths()
-        train = self._contents_at(path, self.contents)
+        train = self.contents_at(path, self.contents)
         tests = [
-            self._contents_at(test_path, lambda file: self.own_test(file) or self.contents(file))
+            self.contents_at(test_path, lambda file: self.own_test(file) or self.contents(file))
             for test_path in test_paths
         ]
         for own, other in itertools.product(train, itertools.chain(*tests)):
             if own.file.path.resolve() == other.file.path.resolve():
                 raise UserError("data.test_path names the training file. Leave it out to split it.")
-        if not tests and (own_test := self._contents_at(path, self.own_test)):
+        if not tests and (own_test := self.contents_at(path, self.own_test)):
             tests = [own_test]
         for files in [train, *tests]:
             for other in files:
                 require_alike(train[0], other, files[0].frame)
-        return [train, *tests]
-
-    @cached_property
-    def _selections(self) -> list[Selection]:
-        """The training set, and then each test set."""
-        train, *tests = sets = self._sets()
-        total, *counts = (sum(contents.count for contents in files) for files in sets)
-        if tests:
-            if (self.n_test or 0) > min(counts):
-                raise UserError(f"A test file has only {min(counts)} samples. Lower data.n_test.")
-            held_out, ranges = 0, [range(self.n_test or count) for count in counts]
-        else:
-            spare = total - (self.n_train or 0)
-            held_out = self.n_test or max(min(round(_TEST_SHARE * total), spare), 1)
-            tests, ranges = [train], [range(total - held_out, total)]
-        n_train = self.n_train or max(total - held_out, 1)
-        if n_train + held_out > total:
-            raise train[0].file.unclear(
-                f"{total} samples cannot give {n_train} for training and {held_out} for tests",
-                "Lower data.n_train or data.n_test, or check which axis counts the samples.",
-            )
-        return [Selection(train, range(n_train)), *map(Selection, tests, ranges, strict=True)]
+        val = [] if self.n_val == 0 else self.own_validation()
+        for other in val:
+            require_alike(train[0], other, train[0].frame)
+        splitter = Splitter(self.n_train, self.n_val, self.n_test, self.split, self.seed)
+        return splitter.select(train, val, tests)
 
     def _training_frame(self, native: Frame) -> Frame:
         if self.resolution is not None and self.resolution > native.resolution:

@@ -50,27 +50,45 @@ class Selection:
         return replace(self, numbers=[n for i, n in enumerate(self.numbers) if i not in dropped])
 
     def __str__(self) -> str:
-        return f"samples {self.numbers[0]} to {self.numbers[-1]} of {self.files[0]}"
+        numbers = self.numbers
+        if isinstance(numbers, range):
+            return f"samples {numbers[0]} to {numbers[-1]} of {self.files[0]}"
+        return f"{len(numbers)} random samples of {self.files[0]}"
+
+
+@dataclass(frozen=True)
+class Selections:
+    """The samples for each purpose. There is a test set for each resolution."""
+
+    train: Selection
+    val: Selection | None
+    tests: Sequence[Selection]
+
+    @property
+    def held_out(self) -> list[Selection]:
+        """The test sets, and then the validation set if there is one."""
+        return [*self.tests, *filter(None, [self.val])]
 
 
 @dataclass(frozen=True)
 class Survey:
-    """What one pass over a training set and its test sets finds."""
+    """What one pass over all the selections finds."""
 
     identity: str  # A hash of the values and the frames, and of which samples are left out.
     with_copies: str  # The identity if none were left out.
-    copies: list[list[int]]  # In each test set, the places of the samples that also train.
+    copies: list[list[int]]  # In each held-out set, the places of the samples to leave out.
 
 
-def survey(name: str, selections: Sequence[Selection], frame: Frame, cache: Path) -> Survey:
-    """Check a training set on `frame` and its test sets, unless `cache` has the result.
+def survey(name: str, selections: Selections, frame: Frame, cache: Path) -> Survey:
+    """Check the `selections` for training on `frame`, unless `cache` has the result.
 
     A result serves for as long as the files look untouched.
     """
-    views = [view for selection in selections for view in selection.views]
+    views = [view for each in (selections.train, *selections.held_out) for view in each.views]
     frames = [each.to_plain() for each in (frame, *(view.native for view in views))]
     fields = [[(f.file.path, f.file.stamp, f) for fs in view.fields for f in fs] for view in views]
-    facts = renobench.__version__, name, frames, fields, [view.numbers for view in views]
+    numbers = len(selections.tests), [view.numbers for view in views]
+    facts = renobench.__version__, name, frames, fields, numbers
     note = cache / f".{identity_of('checked', facts)}.json"
     if not note.exists():
         digests, copies = _read_once(name, selections)
@@ -81,22 +99,25 @@ def survey(name: str, selections: Sequence[Selection], frame: Frame, cache: Path
     return Survey(**storage.read_json(note, *Survey.__dataclass_fields__))
 
 
-def _read_once(name: str, selections: Sequence[Selection]) -> tuple[list[str], list[list[int]]]:
-    """The hash of each set's inputs and of its targets, and the copies in each test set."""
-    train, *tests = selections
-    for selection in selections:
-        say(f"{'Training' if selection is train else 'Testing'} on {selection}")
-        require_open_ends(*selection.views)
-    digests, prints = [], []
-    with progress(f"Checking {name}", 2 * sum(len(s.numbers) for s in selections)) as advance:
+def _read_once(name: str, selections: Selections) -> tuple[list[str], list[list[int]]]:
+    """The hash of each set's inputs and of its targets, and the copies in each held-out set."""
+    train, val, tests = selections.train, selections.val, selections.tests
+    for role, chosen in (("Training", [train]), ("Validating", [val]), ("Testing", tests)):
+        for selection in filter(None, chosen):
+            say(f"{role} on {selection}")
+            require_open_ends(*selection.views)
+    everything = [train, *selections.held_out]
+    frames, digests, prints = [selection.frame for selection in everything], [], []
+    with progress(f"Checking {name}", 2 * sum(len(s.numbers) for s in everything)) as advance:
 
         def observe(fingerprints: Fingerprints, values: Tensor) -> None:
             fingerprints.add(values)
             advance(len(values))
 
-        for selection in selections:
-            others = [other.frame for other in (tests if selection is train else [train])]
-            prints.append([Fingerprints(view, others) for view in selection.views])
+        for selection in everything:
+            prints.append([Fingerprints(view, frames) for view in selection.views])
             for view, fingerprints in zip(selection.views, prints[-1], strict=True):
                 digests.append(checked_digest(view, partial(observe, fingerprints)))
-    return digests, [find_copies(prints[0], test) for test in prints[1:]]
+    of_train, of_tests, of_val = prints[:1], prints[1 : 1 + len(tests)], prints[1 + len(tests) :]
+    copies = [find_copies(of_train + of_val, test) for test in of_tests]
+    return digests, copies + [find_copies(of_train, each) for each in of_val]

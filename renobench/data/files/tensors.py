@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +18,7 @@ from renobench.data.files.generic import File
 from renobench.data.source import Source
 from renobench.support import storage
 from renobench.support.errors import UserError, one_line
-from renobench.support.options import Option
+from renobench.support.options import DEFAULT, Option
 
 
 def from_tensors(
@@ -26,7 +27,10 @@ def from_tensors(
     frame: str | Sequence[str] = "periodic",
     *,
     n_train: int | None = None,
+    n_val: int | None = None,
     n_test: int | None = None,
+    split: Literal["ordered", "random"] = DEFAULT,
+    seed: int = DEFAULT,
     resolution: int | None = None,
 ) -> Source:
     """A data set of the inputs `x` and the targets `y`, checked and split as a file is.
@@ -35,8 +39,11 @@ def from_tensors(
         x: A real tensor or array (sample, channel, *grid), with one to three grid axes.
         y: The same, with channels of its own. Both are copied.
         frame: Where the values lie, for all axes or for each: periodic, centres, nodes, ….
-        n_train: How many of the first samples train. By default, all that do not test.
+        n_train: How many of the first samples train. By default, all that are not held out.
+        n_val: How many of the next validate. By default, a tenth of those that train; 0 for none.
         n_test: How many of the last samples test. By default, a fifth.
+        split: "ordered" takes the samples as they lie, and "random" shuffles them first.
+        seed: That of the shuffle.
         resolution: The size of a coarser grid to train on, which is reached by projection.
     """
     arrays = {"x": _as_array(x, "x"), "y": _as_array(y, "y")}
@@ -44,13 +51,16 @@ def from_tensors(
     for array in arrays.values():
         digest.update(f"{array.dtype.str}{array.shape}".encode())
         digest.update(array.data)
+    shuffle: dict = {"split": split, "seed": seed}
     settings = File(
         path="tensors",
         axes=["sample", "channel", *GRID_AXES[: arrays["x"].ndim - 2]],
         frame=frame if isinstance(frame, str) else list(frame),
         n_train=n_train,
+        n_val=n_val,
         n_test=n_test,
         resolution=resolution,
+        **{key: value for key, value in shuffle.items() if value is not DEFAULT},
     )
     root = {name: Array.of(array) for name, array in arrays.items()}
     file = ArrayFile(Path("tensors"), digest.hexdigest()[:16], root)

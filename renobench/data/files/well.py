@@ -30,6 +30,12 @@ class Well(TrajectoryReader):
                 return root / "train", tests or own[:1]
         return path, tests
 
+    def own_validation(self) -> list[Contents]:
+        train, tests = self.paths()
+        valid = train.with_name("valid")
+        is_own = train.name == "train" and valid.is_dir() and valid not in tests
+        return self.contents_at(valid, self.contents) if is_own else []
+
     def files(self, path: Path) -> list[ArrayFile]:
         if not path.is_dir():
             return [open_file(path)]
