@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -179,9 +180,11 @@ print(float(data.train.target[:].double().sum()))
     assert [path.suffix for path in tmp_path.iterdir() if path.suffix != ".lock"] == [".h5"]
 
 
-def test_a_finished_run_is_not_skipped_once_its_data_has_a_new_name(cli, monkeypatch):
+def test_a_finished_run_is_not_skipped_once_its_data_cannot_be_had(cli, monkeypatch):
     line = f"train {SMALL} hydra.run.dir=run"
     cli(line)
     assert "Skipping" in cli(line)
     monkeypatch.setattr(Bandlimited, "facts", lambda self: {"solver": 3})
+    assert "Skipping" in cli(line)
+    shutil.rmtree("data")
     assert "has changed" in cli(line, 2)

@@ -35,7 +35,7 @@ def test_the_units_of_the_channels_change_nothing(pairs, keywords):
 
 def test_the_errors_follow_their_definition(pairs):
     x, y = pairs
-    run, rms = trained(x, y), y[:16].square().mean((0, 2), keepdim=True).sqrt()
+    run, rms = trained(x, y), y[:14].square().mean((0, 2), keepdim=True).sqrt()
     error, target = ((run.model(x) - y) / rms)[16:].detach(), (y / rms)[16:]
     target[1] = 1  # It is zero, and the scaled set's typical norm is that of ones.
     whole = error.norm(dim=(1, 2)) / target.norm(dim=(1, 2))
