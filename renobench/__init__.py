@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from renobench.diagnostics.audit import audit
     from renobench.experiment.loading import load_model
     from renobench.experiment.run import Run, train
+    from renobench.experiment.search.python import search
     from renobench.frames import resample
     from renobench.measures.wrapper import wrap
     from renobench.support.devices import tune_process
@@ -21,6 +22,7 @@ __all__ = [
     "load_model",
     "models",
     "resample",
+    "search",
     "testing",
     "train",
     "tune_process",
@@ -32,6 +34,7 @@ _HOMES = {
     "load_model": "renobench.experiment.loading",
     "Run": "renobench.experiment.run",
     "train": "renobench.experiment.run",
+    "search": "renobench.experiment.search.python",
     "tune_process": "renobench.support.devices",
     "resample": "renobench.frames",
     "wrap": "renobench.measures.wrapper",

@@ -19,6 +19,7 @@ from renobench.support.sections import changed, flattened, narrowed, to_section
 _TAKEN_BY = {
     "runs": ("eval-resolution", "audit", "report", "predict"),
     "resume": ("train", "run"),
+    "hydra/sweeper": ("train", "run"),
     "module": ("audit",),
     "weights": ("audit", "train", "run"),
     "input": ("predict",),
@@ -71,6 +72,8 @@ def _generate(request: Request) -> bool:
 
 
 def _train(command: Literal["train", "run"], request: Request) -> bool:
+    if request.is_search:
+        return _search(command, request)
     jobs = request.jobs()
     found = [_run_settings(request, overrides) for overrides in jobs]
     wanted = [replace(settings, command=command) for _, settings in found]
@@ -86,6 +89,18 @@ def _train(command: Literal["train", "run"], request: Request) -> bool:
     if resumed:
         return resume_sweep(resumed, wanted, launcher)
     return train_sweep(wanted, job_names(jobs), launcher, request.folder)
+
+
+def _search(command: Literal["train", "run"], request: Request) -> bool:
+    if _is_resuming(request.overrides):
+        raise UserError("A search takes no resume. Give its command again with hydra.sweep.dir.")
+
+    from renobench.cli.search import search_command
+
+    search_command(
+        command, request, lambda job: replace(_run_settings(request, job)[1], command=command)
+    )
+    return True
 
 
 def _run_settings(request: Request, overrides: list[str]) -> tuple[RunFolder | None, RunSettings]:

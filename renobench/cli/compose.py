@@ -118,6 +118,8 @@ class Composer:
     def _unknown_key(self, key: str, overrides: Sequence[str]) -> str:
         if key.startswith("hydra.launcher.") and "hydra/launcher" not in map(key_of, overrides):
             return f"{key} needs a launcher. Add hydra/launcher=slurm or hydra/launcher=local."
+        if key.startswith("hydra.sweeper.") and "hydra/sweeper" not in map(key_of, overrides):
+            return f"{key} is not a key of this sweeper. To search, add hydra/sweeper=optuna."
         if key == "data.path":
             return "This data is generated, and has no path. To read a file, add data=file."
         keys = self.keys([item for item in overrides if key_of(item) != key])

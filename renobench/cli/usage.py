@@ -15,7 +15,7 @@ COMMANDS = {
 }
 GROUPS = (
     *("model", "data", "trainer", "optimizer", "scheduler", "loss", "cure", "eval", "logger"),
-    *("experiment", "hydra/launcher"),
+    *("experiment", "hydra/launcher", "hydra/sweeper"),
 )
 
 _TEXT = """\
@@ -48,6 +48,7 @@ Examples:
   renobench audit module=my_model.py:build weights=model.ckpt tolerance=1e-4
   renobench run -m model=fno,bfno seed=0,1,2 hydra/launcher=slurm
   renobench predict runs=outputs/my_run input=x.npy output=y.h5
+  renobench train hydra/sweeper=optuna 'optimizer.lr=interval(0.001,0.02)'
   renobench report runs=outputs/my_sweep"""
 
 

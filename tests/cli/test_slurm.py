@@ -126,3 +126,20 @@ def test_evaluations_run_as_an_array_and_a_refusal_is_short(cli, spawn):
     ]
     assert "Slurm took no job" in output
     assert "Traceback" not in output
+
+
+def test_a_search_sends_an_array_for_each_batch_and_outlives_its_command(cli, spawn):
+    space = "optimizer.lr=0.003,0.01,1e30 hydra.sweeper.n_jobs=2"
+    line = f"train {SMALL} hydra/sweeper=optuna {space} {SLURM} hydra.sweep.dir=s"
+    search = spawn(line)
+    next(text for text in search.stdout if "Submitted 2 jobs" in text)
+    search.kill()
+    wait_for(lambda: not shell("squeue", "--noheader"))
+
+    search = spawn(line)
+    output = search.communicate(timeout=180)[0]
+    assert search.returncode == 0, output
+    assert output.count("Submitted") == output.count("Submitted 1 job ") == 1
+    states = {row["optimizer.lr"]: row["state"] for row in rows_of("s/report/trials.csv")}
+    assert states == {"0.003": "finished", "0.01": "finished", "1e+30": "failed"}
+    assert "hydra/launcher=slurm" in Path("s/best_command.txt").read_text()

@@ -1,0 +1,1 @@
+"""A search for the settings with the lowest validation error. Only this imports Optuna."""
