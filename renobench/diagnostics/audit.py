@@ -15,6 +15,7 @@ from renobench.diagnostics.adapter import Adapter, as_module
 from renobench.diagnostics.arguments import Name, as_grid, grid_of, read_arguments, split_call
 from renobench.diagnostics.findings import Audit
 from renobench.diagnostics.locating import Search, fixed_grid, locate
+from renobench.diagnostics.recording import Failure
 from renobench.diagnostics.steps import unless_it_fails
 from renobench.diagnostics.tracing import attributes_preserved, preserved
 from renobench.diagnostics.waiting import progress_if_slow
@@ -190,18 +191,21 @@ def _with_findings(
         others += [frame for frame, m in judged.items() if not m.reason][-1:]
     reported = [frame for frame in judged if frame == hardest or frame in others]
     search = Search(reported, others, result.equivalent is False, sizes, result.tolerance)
-    found = locate(adapter, batch.input, search, advance)
+    try:
+        found = locate(adapter, batch.input, search, advance)
+    except Failure as failure:
+        return replace(result, notes=(f"No findings: it fails when traced ({failure.message}).",))
     result = replace(result, findings=found.findings, layers=found.layers)
     if result.equivalent:
         return replace(result, findings=[])
     failures = [failure for failure in found.failures if failure.frame in judged or found.is_tied]
     if not failures or (result.equivalent is False and not found.is_tied):
         return result
-    failure = max(failures, key=lambda failure: failure.frame.resolution)
+    finest = max(failures, key=lambda failure: failure.frame.resolution)
     if found.is_tied:
-        reason = f"the model is tied to its grid, and fails on {failure.frame}"
+        reason = f"the model is tied to its grid, and fails on {finest.frame}"
         result = replace(result, verdict=Verdict(False, reason))
-    return replace(result, findings=[fixed_grid(failure), *found.findings])
+    return replace(result, findings=[fixed_grid(finest), *found.findings])
 
 
 def _frames(base: Frame, resolutions: Sequence[int] | None) -> list[Frame]:
@@ -281,4 +285,5 @@ def _with_worst_case(result: Audit, adapter: Adapter, values: Tensor, other: Fra
     except RuntimeError as error:
         if is_out_of_memory(error):
             raise
-        return replace(result, notes=(f"No worst case: it needs gradients ({one_line(error)}).",))
+        note = f"No worst case: it needs gradients ({one_line(error)})."
+        return replace(result, notes=(*result.notes, note))

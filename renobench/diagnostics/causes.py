@@ -49,9 +49,9 @@ class Explainer:
         if any(op.is_untraced for op in operations):
             text = "It gets a tensor from code outside torch, with all the errors made up to there."
             return _blame(step.end.source, "unknown", text)
-        if step.end.source.name == INPUT:
-            text = "It gets coordinates, which are another function on each grid."
-            return _blame(next(iter(step.end.readers), step.end.source), "position", text)
+        for entry in (op for op in operations if op.name == INPUT):
+            text = "It gets coordinates or a mask, which are another function on each grid."
+            return _blame(next(iter(entry.outputs[0].readers), entry), "position", text)
         unmatched = [op for op in twins if op.key not in self.ours]
         unmatched += [op for op in operations if op.key not in self.theirs]
         if unmatched := [op for op in unmatched if op.name not in names.MOVES]:
@@ -77,7 +77,7 @@ class Explainer:
             if (
                 names.is_resampler(op)
                 or is_strided
-                or (names.has_window(op) and growth(before) != growth(after))
+                or (names.has_window(op) and _strides(before, after))
             ):
                 found.append(
                     _blame(op, "resampling", "It changes the number of points, cell by cell.")
@@ -175,6 +175,9 @@ class Explainer:
                 "It weighs the Nyquist mode of an even grid differently, and is clean without it."
             )
             return _blame(main, "nyquist", text)
+        if names.is_unbiased(main) and not pair.fields[step.end].frames:
+            text = "It divides by one less than the number of points. Give it correction=0."
+            return _blame(main, "scale", text)
         if factor := probes.scale_factor(pair, step):
             before, after = pair.tape.frame.resolution, pair.other.frame.resolution
             return _blame(
@@ -186,12 +189,12 @@ class Explainer:
         if found := self._resizing(step, main):
             return found
         if probes.is_nonlinear(pair, step):
-            if is_spectral:
+            if is_spectral or main.name in names.RECURRENT:
                 return None
             return _blame(
                 main, "pointwise", "It is nonlinear, so it makes high modes that fold back."
             )
-        if main.name == "setitem":
+        if main.name in names.OVERWRITES:
             return _blame(main, "stencil", "It overwrites points by their index, not their place.")
         if not pair.tape.frame.periodic and (is_spectral or main.name in names.PERIODIC):
             text = "It joins distant points as if the grid were periodic, which it is not."
@@ -239,6 +242,14 @@ def _main(operations: Sequence[Operation]) -> Operation:
     bends = [op for op in operations if op.name in names.ACTIVATIONS | {"softmax"}]
     work = [op for op in operations if op.name not in names.MOVES | names.SLICES]
     return next(iter(inverses[::-1] or bends or work), operations[-1])
+
+
+def _strides(before: list[tuple[int, int]], after: list[tuple[int, int]]) -> bool:
+    """Whether a window moves by several cells, given the sizes of its grids on both tapes."""
+    if len(before) == len(after):
+        return growth(before) != growth(after)
+    fewer, more = sorted(math.prod(size for _, size in sizes) for sizes in (before, after))
+    return 2 * fewer <= more  # One of the grids is flattened.
 
 
 def _varies(constant: Value) -> bool:

@@ -19,6 +19,8 @@ MOVES = RESHAPES | {
 }
 SLICES = {"getitem", "narrow", "select", "index_select", "split", "chunk"}
 PADS = {"pad", "constant_pad_nd", "cat", "concat", "concatenate"}
+OVERWRITES = {"setitem", "index_fill", "index_put"}
+RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
 PRODUCTS = {"matmul", "mm", "bmm", "addmm", "baddbmm", "einsum", "tensordot", "linear"}
 PERIODIC = {"spectral_convolution", "resample", "change_frame"}  # Ours, with FFTs inside.
 SHIFTS = {"roll", "flip", "diff", "gradient"}
@@ -40,6 +42,15 @@ def is_resampler(operation: Operation) -> bool:
     if operation.name.startswith("adaptive_"):
         return operation.outputs[0].meta.shape[-1] > 1
     return operation.name in RESAMPLERS or operation.name.startswith("upsample")
+
+
+def is_unbiased(operation: Operation) -> bool:
+    """Whether it is a variance or a deviation with Bessel's correction."""
+    if operation.name not in ("var", "std", "var_mean", "std_mean"):
+        return False
+    args, kwargs = operation.arguments(lambda value: None)
+    flags = [argument for argument in args if isinstance(argument, bool)]
+    return bool(kwargs.get("correction", kwargs.get("unbiased", flags[0] if flags else True)))
 
 
 def transformed_axes(operation: Operation) -> int:

@@ -11,7 +11,8 @@ from renobench.diagnostics.tape import Value, stored
 from renobench.frames import shift
 from renobench.measures.round_off import ROUNDINGS
 
-_MAX_FACTOR = 100  # Between a grid and one twice as fine: n⁶ is the square of a sum over a cube.
+# Between a grid and one twice as fine, from about √n to the square of a sum over a cube.
+_LEAST_FACTOR, _LARGEST_FACTOR = 1.2, 100
 _ORDERS = (1, 2, 3, 4, 6)
 
 
@@ -43,7 +44,7 @@ def scale_factor(pair: Pair, step: Step) -> float | None:
         error = field.difference(output, pair.there(step, supply)).double()
         output = field.channels(output).double()
         loss = float((error * output).sum() / output.square().sum())
-        is_power = abs(loss) > 0.02 and 1 / _MAX_FACTOR < 1 - loss < _MAX_FACTOR
+        is_power = loss < 1 and _LEAST_FACTOR < max(1 - loss, 1 / (1 - loss)) < _LARGEST_FACTOR
         if is_power and (error - loss * output).norm() < 0.1 * error.norm():
             return 1 - loss
     return None

@@ -31,6 +31,7 @@ from renobench.diagnostics.tape import (
 )
 from renobench.diagnostics.tracing import Forward, attributes_preserved, intercepting, names_of
 from renobench.frames import Frame
+from renobench.kernels.operations import is_transformed
 from renobench.measures.memory import is_out_of_memory
 from renobench.support.errors import one_line
 
@@ -83,7 +84,7 @@ def record(
 def record_all(adapter: Adapter, values: Tensor, frame: Frame) -> Tape:
     """The tape with all its values.
 
-    NumPy and TorchScript hide their work. A second input shows which tensors they made from it.
+    NumPy, autograd and vmap hide their work. A second input shows which tensors they made from it.
     """
     tape = record(adapter, values, frame, keep=True)
     try:
@@ -125,12 +126,13 @@ class _Recorder(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if self._busy:
+        # What a transform or autograd returns cannot be made again from its inputs alone.
+        if self._busy or is_transformed() or function is torch.autograd.grad:
             return function(*args, **(kwargs or {}))
         return self._operate(function, _name_of(function), args, kwargs or {})
 
     def call_module(self, module: nn.Module, forward: Forward, /, *args: Any, **kwargs: Any) -> Any:
-        if self._busy:
+        if self._busy or is_transformed():
             return forward(*args, **kwargs)
         name, parent = self.names[module], self._stack[-1] if self._stack else None
         start = len(self.tape.operations)
@@ -139,10 +141,7 @@ class _Recorder(TorchFunctionMode):
         self._stack.append(call)
         try:
             call.arguments = self._known_values((args, kwargs))
-            if isinstance(module, torch.jit.ScriptModule):
-                result = self._operate(forward, "TorchScript", args, kwargs)
-            else:
-                result = forward(*args, **kwargs)
+            result = forward(*args, **kwargs)
             call.results = self._known_values(result)
         except Exception as error:
             self.failures.setdefault(id(error), (call, "raise"))

@@ -15,7 +15,7 @@ from renobench.frames import Frame
 INPUT, COORDINATES, STORED = "input", "coordinates", "stored"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Call:
     """One call of one module."""
 
@@ -40,7 +40,7 @@ class Call:
             call = call.parent
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Value:
     """One tensor at one time: an operation in place makes a new value."""
 
@@ -67,7 +67,7 @@ class Key(NamedTuple):
     number: int
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Operation:
     index: int
     key: Key

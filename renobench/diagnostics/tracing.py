@@ -46,7 +46,7 @@ def names_of(model: nn.Module) -> dict[nn.Module, str]:
 @contextmanager
 def attributes_preserved(model: nn.Module) -> Iterator[None]:
     """Afterwards, undo what running `model` did to its attributes, and so empty its caches."""
-    modules = [m for m in model.modules() if not isinstance(m, torch.jit.ScriptModule)]
+    modules = list(model.modules())
     containers: list[Any] = [vars(module) for module in modules]
     containers += [
         value

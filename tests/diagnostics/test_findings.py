@@ -259,6 +259,28 @@ def test_what_follows_code_outside_torch_is_still_audited():
     assert {cause for _, cause in told(audit(model, smooth()))} == {"pointwise", "unknown"}
 
 
+def by_autograd(x):
+    with torch.enable_grad():
+        x = x.clone().requires_grad_()
+        return torch.autograd.grad(x.tanh().sum(), x)[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "causes"),
+    [
+        (lambda x: x / x.std((2, 3), keepdim=True), {"scale"}),
+        (lambda x: F.unfold(x, 3, padding=1).unflatten(-1, x.shape[2:]), {"stencil"}),
+        (lambda x: F.pixel_unshuffle(x, 2), {"resampling"}),
+        (lambda x: torch.fft.irfft2(torch.fft.rfft2(x)), {"parity"}),
+        (lambda x: x * (1 + 0.1 * x.max().item()), {"unknown"}),
+        (torch.vmap(torch.tanh), {"unknown"}),
+        (by_autograd, {"unknown"}),
+    ],
+)
+def test_a_cause_is_right_or_unknown(model, causes):
+    assert {cause for _, cause in told(audit(model, smooth(), [17, 32]))} == causes
+
+
 def test_our_models_are_blamed_in_their_own_files():
     for model, cause in ((models.FNO(width=4, depth=2), "pointwise"), (models.CNN(), "stencil")):
         findings = audit(model, 3 * smooth(15, 7), [16]).findings
