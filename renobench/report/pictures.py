@@ -82,7 +82,8 @@ def draw_learning_curve(path: Path, title: str, history: Sequence[Mapping[str, f
     figure = Figure(figsize=(4.6, 3.3))
     ax = figure.add_axes((0.19, 0.14, 0.77, 0.77))
     final = history[-1] if history else {}
-    error = "val_error" if "val_error" in final else "test_error"  # 0.4.0 tested every epoch.
+    # Runs of 0.4.0 have no validation, but a test error for every epoch.
+    error = "val_error" if any("val_error" in row for row in history) else "test_error"
     if is_hidden_by_offset(final.get(error), final.get(f"{error}_varying")):
         error += "_varying"
     for column, colour in zip(("train_loss", error), COLOURS, strict=False):

@@ -85,9 +85,14 @@ def verdict_columns(lines: pd.DataFrame, eps: list[str]) -> dict[str, list[str]]
         if lines[name := error.replace("test", "worst")].count():
             columns[heading(name)] = list(map(percent, lines[name]))
     if lines.constant_error.count():
-        pairs = zip(lines.test_error, lines.constant_error, strict=True)
+        pairs = zip(lines.test_error, _constant_error(lines), strict=True)
         columns["beats constant"] = [_beats(error, constant) for error, constant in pairs]
     return columns
+
+
+def _constant_error(lines: pd.DataFrame) -> pd.Series:
+    """That of the better constant: the training mean, or zero, whose relative error is 1."""
+    return lines.constant_error.clip(upper=1)
 
 
 def _beats(error: float, constant: float) -> str:
@@ -104,7 +109,7 @@ def columns_legend(lines: pd.DataFrame) -> Iterator[str]:
     if lines.worst_error.count():
         yield "Worst error: the largest test error on a spanning grid whose truth is known."
     if lines.constant_error.count():
-        constant = percent(lines.constant_error.min())
+        constant = percent(_constant_error(lines).min())
         yield f"A constant's test error is {constant}. Barely: above {_BARELY:g} times that."
     errors = [error_columns(lines, name)[-1] for name in ("test_error", "shift_error")]
     yield from variation_legend(errors)

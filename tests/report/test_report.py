@@ -545,6 +545,10 @@ def test_a_verdict_says_whether_the_model_beats_a_constant(report, error, word):
     assert verdict_tables(run.rows, [run])[0].rows[0][-3:] == ["equivalent", f"{error:.2%}", word]
 
 
+def test_zero_is_a_constant_too(report):
+    assert "99.90% barely" in report(measured(record("a", 0.999), constant_error=1.12))
+
+
 def test_the_worst_error_is_over_the_spanning_grids_with_a_truth(report):
     run = with_row(record("a"), resolution=20, test_error=0.6)
     run = with_row(run, resolution=5, spans=False, test_error=0.9)
