@@ -114,9 +114,9 @@ def _run_settings(request: Request, overrides: list[str]) -> tuple[RunFolder | N
     if not config.resume:
         return None, settings
     run, stored = run_to_resume(config.resume, filter_of(overrides))
-    given: dict[str, Value] = flattened(to_section(settings))
+    given: dict[str, Value] = to_section(settings) | flattened(to_section(settings))
     free = {key_of(item) for item in overrides if not is_about_training(item)}
-    return run, changed(stored, {key: given[key] for key in free & given.keys()})
+    return run, changed(stored, {key: given[key] for key in sorted(free & given.keys())})
 
 
 def _is_resuming(overrides: Sequence[str]) -> bool:

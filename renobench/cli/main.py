@@ -61,6 +61,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Carry out a command line, by default this process's, and return its exit code."""
     try:
         return _run(parse(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt as stop:

@@ -24,6 +24,7 @@ _PARSER = OverridesParser.create()
 
 
 def parsed(override: str) -> Override:
+    """One `key=value` in Hydra's grammar."""
     try:
         return _PARSER.parse_override(override)
     except HydraException:
@@ -40,6 +41,7 @@ def key_of(override: str) -> str:
 
 
 def is_about_training(override: str) -> bool:
+    """Whether it decides the weights. For stored runs, such an override chooses among them."""
     key = key_of(override)
     # `weights` is also the audit's own key.
     return (is_recipe_key(key) and key != "weights") or key.split(".")[0] == "experiment"

@@ -28,16 +28,20 @@ from renobench.support.sections import flattened, parse
 
 class Request:
     def __init__(
-        self, composer: Composer, overrides: Sequence[str], multirun: bool, stored: bool = False
+        self,
+        composer: Composer,
+        overrides: Sequence[str],
+        multirun: bool,
+        about_stored_runs: bool = False,
     ) -> None:
-        """With `stored`, the training overrides describe stored runs, and so are not composed."""
+        """If it is `about_stored_runs`, the training overrides choose them and are not composed."""
         self.composer, self.multirun = composer, multirun
         self.overrides = with_quoted_paths(overrides, multirun)
         # Keys inside a group may belong to an option that only some of the jobs choose.
         shared = [
             item
             for item in self.overrides
-            if not (is_about_training(item) and (stored or "." in key_of(item)))
+            if not (is_about_training(item) and (about_stored_runs or "." in key_of(item)))
             and not parsed(item).is_sweep_override()
         ]
         self._shared = composer.compose(shared)

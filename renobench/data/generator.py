@@ -19,13 +19,14 @@ from renobench.frames import Frame, change_frame
 from renobench.kernels.chunks import chunks
 from renobench.measures.precision import full_precision
 from renobench.support import storage
+from renobench.support.code import module_hashes
 from renobench.support.errors import UserError
 from renobench.support.limits import require_disk, require_memory
 from renobench.support.options import DEFAULT
 from renobench.support.schema import Count, Dimension, Natural
 from renobench.support.terminal import progress
 
-_OPTIONAL_FACTS = ("revision", "n_val")  # At zero, they are no part of the identity.
+_OPTIONAL_FACTS = ("code", "revision", "n_val")  # At zero, they are no part of the identity.
 _WORKING_BYTES_PER_VALUE = 200  # float64 fields, their spectra, and room to dealias
 
 
@@ -88,7 +89,8 @@ class Generator(Source):
 
     def facts(self) -> dict[str, object]:
         """All that decides the pairs."""
-        facts = asdict(self) | {"revision": self.revision}
+        code = module_hashes([type(self).__module__])  # Ours have their revision instead.
+        facts = asdict(self) | {"revision": self.revision, "code": code}
         return {key: value for key, value in facts.items() if value or key not in _OPTIONAL_FACTS}
 
     def has_validation(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from torch import nn
 
@@ -16,8 +17,14 @@ from renobench.training.loggers import Logger
 from renobench.training.seeding import own_randomness
 
 
-def check_runs(wanted: Sequence[RunSettings], network: nn.Module | None = None) -> None:
-    """Refuse runs that are wrong, cannot fit, or would not compare with one another."""
+def check_runs(
+    wanted: Sequence[RunSettings], network: nn.Module | None = None, folder: Path | None = None
+) -> None:
+    """Refuse runs that are wrong, cannot fit, or would not compare with one another.
+
+    Those that have begun in `folder` no longer need the weights that they started from.
+    """
+    has_begun = folder is not None and any(folder.rglob("checkpoint.pt"))
     test_counts: dict[str, int | None] = {}
     for settings in {repr(replace(each, seed=0)): each for each in wanted}.values():
         source = settings.data.build(Source)
@@ -25,10 +32,10 @@ def check_runs(wanted: Sequence[RunSettings], network: nn.Module | None = None) 
         layout = source.layout()
         with own_randomness():
             check_recipe(settings, layout, network)
-            if settings.weights:
+            if settings.weights and not has_begun:
                 load_start(build_model(settings, layout, copied(network)), settings)
         settings.logger.build(Logger)
-        if settings.trainer.patience and settings.data.arguments.get("n_val", 0) == 0:
+        if settings.trainer.patience and not source.has_validation():
             raise UserError("trainer.patience needs validation samples. Set data.n_val above 0.")
         count, rest = source.test_count(), repr(settings.data.changed(n_train=None))
         if (other := test_counts.setdefault(rest, count)) != count:

@@ -42,7 +42,7 @@ def tested_source(data: Option, evaluation: Evaluation) -> Source | None:
     return data.build(Source).tested_on(evaluation.test_path, evaluation.test_target_path)
 
 
-def identity_today(run: RunFolder, data: Option, cache: Path) -> str:
+def checked_identity(run: RunFolder, data: Option, cache: Path) -> str:
     """The identity of a trained run's data, without generating it. Changed data is refused."""
     stored = run.metrics().data
     if data.build(Source).identity_now(cache) in (None, stored):

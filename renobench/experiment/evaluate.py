@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from renobench.experiment.datasets import identity_today, tested_source
+from renobench.experiment.datasets import checked_identity, tested_source
 from renobench.experiment.loading import open_run
 from renobench.frames import Frame
 from renobench.measures.errors import target_aliasing
@@ -109,6 +109,6 @@ def is_current(
     """Whether some of the `rows` come from the model's code and the test data as they are now."""
     data, cache = data or run.settings.data, settings.paths.data
     tested = tested_source(data, settings.eval)
-    identity = tested.identity_now(cache) if tested else identity_today(run, data, cache)
+    identity = tested.identity_now(cache) if tested else checked_identity(run, data, cache)
     code = model_hash(code_of(run.settings))
     return any((row.data, row.code) == (identity, code) for row in rows)

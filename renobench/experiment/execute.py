@@ -33,6 +33,7 @@ def execute_run(run: RunFolder, network: nn.Module | None = None) -> None:
 
 
 def execute_evaluation(job: EvaluationJob) -> None:
+    """Evaluate the job's run, and store the rows in both folders."""
     settings, device = job.settings, choose_device(job.settings.device)
     with job.status_file.claim(provenance(device)):
         write_rows(

@@ -1,6 +1,5 @@
 """From the arguments of `renobench.train` to a run's settings, without Hydra."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
@@ -12,11 +11,13 @@ from torch import nn
 
 from renobench.data.source import Layout, Source
 from renobench.runs.settings import RunSettings, with_absolute_paths
+from renobench.support.code import digest
 from renobench.support.conf import CONF
 from renobench.support.errors import UserError
 from renobench.support.options import Option, Section, made_with, option_of, packaged
 from renobench.support.schema import suggestion
 from renobench.support.sections import flattened, parse, to_value
+from renobench.support.terminal import say
 from renobench.training.building import copied
 from renobench.training.seeding import own_randomness
 
@@ -91,13 +92,12 @@ def _described(model: nn.Module, layout: Layout) -> tuple[Section, nn.Module | N
     if ours := _on_the_datas_grid(model, layout):
         return ours
     classes = sorted({_import_path(type(module)) for module in model.modules()})
-    shapes = [(name, tuple(weight.shape)) for name, weight in model.named_parameters()]
-    structure = hashlib.sha256(repr(shapes).encode()).hexdigest()[:10]
+    structure = digest(repr([_modules(model), _shapes(model)]))
     section: Section = {"name": type(model).__name__, "_target_": _import_path(type(model))}
     return section | {"_classes_": [*classes], "_structure_": structure}, copied(model)
 
 
-def _on_the_datas_grid(model: nn.Module, layout: Layout) -> tuple[Section, nn.Module] | None:
+def _on_the_datas_grid(model: nn.Module, layout: Layout) -> tuple[Section, nn.Module | None] | None:
     """One of our models as the commands would make it, with its weights if those still fit.
 
     Its training grid caps its wavenumbers and sets its band, so that must be the data's.
@@ -113,17 +113,35 @@ def _on_the_datas_grid(model: nn.Module, layout: Layout) -> tuple[Section, nn.Mo
             is_changed = _modules(type(model)(**arguments)) != _modules(model)
         if is_changed:
             return None
-        torch.manual_seed(0)
         network = Option.of("model", name, **own).build(nn.Module, **layout.offers())
-    if _shapes(network) == _shapes(model):
-        network.load_state_dict(model.state_dict())
-        for new, old in zip(network.parameters(), model.parameters(), strict=True):
-            new.requires_grad_(old.requires_grad)
-    return {**packaged("model", name), **own, "name": name}, network
+    section = {**packaged("model", name), **own, "name": name}
+    if _shapes(network) != _shapes(model):
+        say(
+            f"The given weights do not fit this data on {layout.frame}, so the seed draws new ones."
+        )
+        return section, None
+    network.load_state_dict(model.state_dict())
+    for new, old in zip(network.parameters(), model.parameters(), strict=True):
+        new.requires_grad_(old.requires_grad)
+    return section, network
 
 
-def _modules(model: nn.Module) -> list[tuple[str, type, str]]:
-    return [(name, type(module), module.extra_repr()) for name, module in model.named_modules()]
+def _modules(model: nn.Module) -> list[str]:
+    """Each module with its class and its plain attributes, such as a padding mode."""
+
+    def shown(value: object) -> object:
+        if isinstance(value, tuple | list):
+            return list(map(shown, value))
+        if isinstance(value, int | float | str | None):
+            return value
+        return getattr(value, "__qualname__", type(value).__name__)  # A repr may hold an address.
+
+    return [
+        f"{name} {_import_path(type(module))} {key}={shown(value)!r}"
+        for name, module in model.named_modules()
+        for key, value in [("", None), *sorted(vars(module).items())]
+        if not key.startswith("_") and key != "training"
+    ]
 
 
 def _shapes(model: nn.Module) -> dict[str, torch.Size]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from renobench.experiment.datasets import identity_today
+from renobench.experiment.datasets import checked_identity
 from renobench.experiment.evaluate import is_current
 from renobench.runs.code import code_of, require_unedited
 from renobench.runs.folder import RunFolder, find_runs, require_whole
@@ -106,7 +106,7 @@ def _is_due(run: RunFolder, settings: RunSettings) -> bool:
         require_whole(run.checkpoint_file)
     except UserError:
         return True  # Its job then fails with that cause, and stops no other.
-    identity_today(run, settings.data, settings.paths.data)
+    checked_identity(run, settings.data, settings.paths.data)
     if settings.command != "run":
         return False
     same = run.settings.command == "run" and run.settings.eval == settings.eval

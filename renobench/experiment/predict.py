@@ -86,6 +86,7 @@ def write_predictions(
 
 
 def require_new_output(output: Path) -> None:
+    """Refuse a path that exists, or that is not named as HDF5."""
     if output.suffix not in (".h5", ".hdf5"):
         raise UserError(f"The output is HDF5. Name it {output.with_suffix('.h5').name}.")
     if output.exists(follow_symlinks=False):

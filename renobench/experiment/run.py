@@ -16,7 +16,7 @@ from renobench.experiment.checking import check_runs
 from renobench.experiment.evaluate import evaluate
 from renobench.experiment.execute import execute_run
 from renobench.experiment.keywords import Model, settings_from
-from renobench.experiment.loading import load_model, load_trained
+from renobench.experiment.loading import load_model, load_trained, open_run
 from renobench.experiment.placement import prepare_runs, single_run
 from renobench.experiment.predict import (
     file_inputs,
@@ -31,7 +31,7 @@ from renobench.runs.settings import Evaluation, JobSettings, with_absolute_paths
 from renobench.support.devices import choose_device
 from renobench.support.errors import UserError
 from renobench.support.options import Value
-from renobench.support.sections import parse, to_section, to_value
+from renobench.support.sections import flattened, parse, to_section, to_value
 from renobench.support.storage import FORMAT_VERSION
 from renobench.support.terminal import counted, say, shown_path
 from renobench.training.building import copied
@@ -63,14 +63,16 @@ def train(
     """
     settings, network = settings_from(model, source_of(data), keywords)
     choose_device(settings.device)
-    check_runs([settings], network)
-    run = single_run(settings, None if folder is None else Path(folder).expanduser().resolve())
+    folder = None if folder is None else Path(folder).expanduser().resolve()
+    check_runs([settings], network, folder)
+    run = single_run(settings, folder)
     say(f"Run: {shown_path(run.folder)}")
     if due := prepare_runs([run], [settings], run.folder):
         with own_randomness():
             execute_run(due[0], copied(network))
     else:
         say("It has finished already.")
+        open_run(run, settings, torch.device("cpu"), network=network)  # It must be that model.
     return Run(run.folder, network if settings.model.classes else None)
 
 
@@ -123,11 +125,13 @@ class Run:
         test_path: Path | str | None = None,
         test_target_path: Path | str | None = None,
         tolerance: float | None = None,
-        device: str | None = None,
+        device: str = "auto",
+        data: Mapping[str, Value] | None = None,
     ) -> pd.DataFrame:
         """Measure ε and the test error across resolutions, as `renobench eval-resolution` does.
 
-        The arguments are that command's `eval` keys, `tolerance` and `device`.
+        The arguments are that command's `eval` keys, `tolerance` and `device`. `data` gives the
+        new place of files that have moved, as in {"path": "new/data.h5"}.
 
         Returns:
             A row for each resolution, with the columns of aliasing.csv. They also join that file.
@@ -135,11 +139,12 @@ class Run:
         own = self._stored.settings
         evaluation = {"resolutions": resolutions, "frame": frame, "samples": samples}
         files = {"test_path": test_path, "test_target_path": test_target_path}
-        given = {"eval": evaluation | files, "tolerance": tolerance, "device": device or own.device}
+        given = {"eval": evaluation | files, "tolerance": tolerance, "device": device}
         settings = parse(JobSettings, with_absolute_paths(to_value(given | {"paths": own.paths})))
+        moved = own.with_moved_files(flattened(with_absolute_paths(to_value({"data": data or {}}))))
         with own_randomness():
             rows = evaluate(
-                self._stored, settings, choose_device(settings.device), network=self._network
+                self._stored, settings, choose_device(device), moved.data, self._network
             )
         table = pd.DataFrame(map(vars, rows), columns=ROW_COLUMNS)
         unmeasured = dict.fromkeys(table.columns[table.isna().all()], float)

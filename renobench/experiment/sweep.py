@@ -20,8 +20,7 @@ from renobench.support.terminal import counted, say, shown_path
 
 def train_one(settings: RunSettings, launcher: Launcher, folder: Path | None) -> None:
     """Do one run, in `folder` or a new one. Its failure is raised."""
-    launcher.require_device(settings.device)
-    check_runs([settings])
+    _check([settings], launcher, folder)
     folder = single_run(settings, folder).folder
     try:
         _launch([RunFolder(folder)], [settings], launcher, folder, "Run")
@@ -45,7 +44,7 @@ def train_sweep(
     Returns:
         Whether all have finished. A failure stops no other run.
     """
-    _check(wanted, launcher)
+    _check(wanted, launcher, folder)
     runs, folder = sweep_runs(wanted, names, folder)
     return _finish_sweep(runs, wanted, launcher, folder)
 
@@ -56,8 +55,8 @@ def resume_sweep(
     """Like `train_sweep`, for stored `runs`."""
     if len({run.folder.parent for run in runs}) > 1:
         raise UserError("These runs belong to different sweeps. Resume one sweep at a time.")
-    _check(wanted, launcher)
     folder = runs[0].folder.parent if len(runs) > 1 else runs[0].folder
+    _check(wanted, launcher, folder)
     return _finish_sweep(runs, wanted, launcher, folder)
 
 
@@ -72,10 +71,10 @@ def advising_on_stop(folder: Path) -> Iterator[None]:
         raise
 
 
-def _check(wanted: Sequence[RunSettings], launcher: Launcher) -> None:
+def _check(wanted: Sequence[RunSettings], launcher: Launcher, folder: Path | None) -> None:
     for device in {settings.device for settings in wanted}:
         launcher.require_device(device)
-    check_runs(wanted)
+    check_runs(wanted, folder=folder)
 
 
 def _finish_sweep(

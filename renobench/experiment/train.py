@@ -55,7 +55,7 @@ def train(run: RunFolder, device: torch.device, network: nn.Module | None = None
 def _metrics(training: Training, label: str, train: Errors, test: Errors | None) -> Metrics:
     model, frame, scale = training.model, training.train.frame, training.objective.scale
     history, best = training.progress.history, training.progress.best_epoch
-    kept, tests = history[(best or len(history)) - 1], training.dataset.test
+    final, tests = history[(best or len(history)) - 1], training.dataset.test
     finer = training.dataset.finer_than(frame)
     return Metrics(
         model=label,
@@ -68,8 +68,8 @@ def _metrics(training: Training, label: str, train: Errors, test: Errors | None)
         train_error=train.error,
         train_error_varying=train.varying,
         train_error_by_channel=train.channels,
-        val_error=kept.get("val_error"),
-        val_error_varying=kept.get("val_error_varying"),
+        val_error=final.get("val_error"),
+        val_error_varying=final.get("val_error_varying"),
         test_error=test.error if test else None,
         test_error_se=test.error_se if test else None,
         test_error_varying_se=test.varying_se if test else None,

@@ -27,6 +27,8 @@ def load_start(model: nn.Module, recipe: Recipe) -> None:
         load_weights(normalised_in(model).network, path)
         return
     checkpoint = Checkpoint.read(source.checkpoint_file)
+    if checkpoint.progress.step < checkpoint.progress.steps:
+        raise UserError(f"{path} has not finished training. Resume it first, or wait for it.")
     _require_same_model(checkpoint.settings, recipe, path)
     prefix = "model." if checkpoint.settings.cure.wrap else ""
     state = {key.removeprefix(prefix): value for key, value in checkpoint.model.items()}

@@ -7,6 +7,9 @@ from torch import nn
 
 # Hidden tensors of about this many grid points stay in a CPU's cache.
 _CPU_POINTS, _GPU_POINTS = 2**15, 2**20
+# So many chunks are read from a file at once, drawn by a solver to sort by their number of time
+# steps, and stepped together.
+READ_SCALE, DRAW_SCALE, STEP_SCALE = 32, 32, 8
 _FINEST_SCALE = 32  # On the finest grid of an evaluation, a batch may be so many chunks.
 
 # Modules that treat each sample by itself: our models' parts, our wrappers, and a few of torch's.

@@ -54,5 +54,6 @@ def run_on(model: nn.Module, batch: Batch) -> Tensor:
 
 
 def require_grid(frame: Frame) -> None:
+    """Refuse a frame of coefficients."""
     if not frame.is_grid:
         raise UserError("The model takes values on a grid, not Fourier coefficients.")

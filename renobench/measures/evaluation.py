@@ -60,19 +60,23 @@ def measure(
     """
 
     def measured(size: int) -> list[Measures]:
-        sweep = _Sweep(
+        measurement = _Measurement(
             inputs, min(count or len(inputs), len(inputs)), frame, size, truth, extras, tolerance
         )
-        batches = (batch.map(lambda values: placed(values, model)) for batch in sweep.batches())
+        batches = (
+            batch.map(lambda values: placed(values, model)) for batch in measurement.batches()
+        )
         first = next(batches)
         first = first if first.input.any() else next((b for b in batches if b.input.any()), first)
         double = in_float64(model, first)
-        found, sizes = sweep.run(model, double, first.input, others, advance)
+        found, sizes = measurement.run(model, double, first.input, others, advance)
         doubtful = [other for other in others if _is_doubtful(found[other], sizes, tolerance)]
         if double is not None and doubtful:
-            found |= sweep.run(double, None, first.input.double(), doubtful, lambda steps: None)[0]
+            found |= measurement.run(
+                double, None, first.input.double(), doubtful, lambda steps: None
+            )[0]
         for other in others:
-            found[other] = sweep.with_test_errors(found[other], model, other)
+            found[other] = measurement.with_test_errors(found[other], model, other)
             advance(len(truth.pairs[other]) if truth and other in truth.pairs else 0)
         return [found[other] for other in others]
 
@@ -109,7 +113,7 @@ class _Tally:
 
 
 @dataclass(frozen=True)
-class _Sweep:
+class _Measurement:
     """The arguments of `measure`, for one batch `size`."""
 
     inputs: Samples
@@ -195,6 +199,7 @@ class _Sweep:
             shape="×".join(map(str, other.shape)),
             spans=other.spans(self.frame),
             is_training_frame=other == self.frame,
+            samples=self.count,
             reason=reason,
             **{name: finite(mean) for name, mean in means.items()},
         )
@@ -206,7 +211,7 @@ def _worst_channel(error: Tensor, sizes: Levels, tolerance: float) -> list[float
     Each channel is judged by itself, so that a large one cannot hide a fault in a small one. One
     that does not vary is judged by its constant, and counts only if that is at fault.
     """
-    reference = sizes.variation.where(sizes.varies, sizes.whole.where(sizes.whole > 0, error))
+    reference = sizes.reference(error)
     ratios, floors = error / reference, sizes.round_off / reference
     faults = ratios > floors.clamp(min=tolerance)
     channels = torch.stack([faults, ratios, floors], dim=1)[faults | sizes.varies].tolist()

@@ -13,6 +13,7 @@ _MESSAGES = re.compile(r"out of memory|ALLOC(ATION)?_FAILED|DefaultCPUAllocator|
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an allocation has failed, on any device."""
     kinds = MemoryError | torch.OutOfMemoryError
     return isinstance(error, kinds) or bool(_MESSAGES.search(str(error)))
 

@@ -45,6 +45,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 
 
 def tensors_of(model: nn.Module) -> Iterator[Tensor]:
+    """Its parameters and buffers."""
     return itertools.chain(model.parameters(), model.buffers())
 
 
@@ -60,4 +61,5 @@ def placed(values: Tensor, model: nn.Module) -> Tensor:
 
 
 def device_of(model: nn.Module) -> torch.device:
+    """Where its weights are; without any, the CPU."""
     return placed(torch.empty(0), model).device

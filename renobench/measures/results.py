@@ -31,6 +31,7 @@ class Measures:
     target_aliasing: float | None = None
     eps_varying: float | None = None  # ε relative to the part of the output that varies
     round_off: float | None = None  # what round-off alone can make of eps_varying
+    samples: int | None = None  # on which ε was measured
     shape: str
     is_training_frame: bool
     reason: str = ""  # why the model could not be measured here
@@ -73,4 +74,5 @@ def verdict(measures: Iterable[Measures], tolerance: float = TOLERANCE) -> Verdi
 
 
 def finite(value: float) -> float | None:
+    """The value, or None in place of NaN and infinity."""
     return value if math.isfinite(value) else None

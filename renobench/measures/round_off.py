@@ -1,4 +1,4 @@
-"""Keeping round-off from passing for aliasing. Every threshold for it is here."""
+"""Keeping round-off from passing for aliasing."""
 
 import copy
 from contextlib import suppress
@@ -43,8 +43,11 @@ class Levels(NamedTuple):
 
     def largest_share(self, error: Tensor) -> float:
         """The largest `error` of a channel relative to its variation, of those above round-off."""
-        reference = self.variation.where(self.varies, self.whole.where(self.whole > 0, error))
-        return float((error / reference).where(error > self.round_off, 0).max())
+        return float((error / self.reference(error)).where(error > self.round_off, 0).max())
+
+    def reference(self, error: Tensor) -> Tensor:
+        """What each channel's `error` is relative to: its variation, or else its constant."""
+        return self.variation.where(self.varies, self.whole.where(self.whole > 0, error))
 
 
 def levels(model: nn.Module, double: nn.Module | None, batch: Batch, output: Tensor) -> Levels:

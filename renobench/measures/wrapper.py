@@ -64,4 +64,5 @@ def frame_for(model: nn.Module, shape: Sequence[int]) -> Frame:
 
 
 def is_wrapped(model: nn.Module) -> bool:
+    """Whether any part of the model runs through eq. 3.6."""
     return any(isinstance(module, Wrapped) for module in model.modules())

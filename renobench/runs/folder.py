@@ -87,8 +87,14 @@ class RunFolder(Job[RunSettings]):
                 self.aliasing_file.rename(aside)
                 say(f"The run's earlier rows do not compare with these. See {shown_path(aside)}")
                 earlier = []
+            # A failure, as on another device, does not undo a measurement.
+            failed, measured = ([r for r in rows if bool(r.reason) is f] for f in (True, False))
+            standing = [row for row in earlier if not row.reason]
             order = attrgetter("data", "frame", "resolution")
-            write_rows(self.aliasing_file, sorted(latest([*earlier, *rows]), key=order))
+            write_rows(
+                self.aliasing_file,
+                sorted(latest([*earlier, *failed, *standing, *measured]), key=order),
+            )
 
     def require_same(self, wanted: Recipe) -> None:
         """Refuse to mix the `wanted` recipe into this folder's run."""
@@ -109,6 +115,7 @@ class RunFolder(Job[RunSettings]):
 
 
 def require_whole(checkpoint: Path, checksums: bool = True) -> None:
+    """Refuse a checkpoint that is cut short or, by its `checksums`, changed."""
     try:
         with zipfile.ZipFile(checkpoint) as archive:  # torch.load does not verify the checksums.
             if checksums and archive.testzip():

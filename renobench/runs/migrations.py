@@ -1,4 +1,4 @@
-"""From each earlier format of a stored file to the present one. No other code knows of them.
+"""From each earlier format of a stored file to the present one.
 
 A file is migrated as it is read, and stays on disk as it was. Data files, the JSON files and the
 tables have only gained optional fields.

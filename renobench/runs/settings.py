@@ -98,6 +98,7 @@ class Recipe:
 
 
 def is_gone(paths: Value) -> bool:
+    """Whether a setting names a file that does not exist."""
     listed = paths if isinstance(paths, list) else [paths]
     return any(isinstance(path, str) and not Path(path).exists() for path in listed)
 

@@ -27,6 +27,7 @@ def model_state(model: nn.Module) -> State:
 
 
 def is_state(key: str, value: object) -> bool:
+    """Whether `load_state_dict` takes this entry."""
     return isinstance(value, Tensor) or key.endswith("_extra_state")
 
 

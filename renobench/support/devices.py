@@ -36,6 +36,7 @@ def tune_process() -> None:
 
 
 def provenance(device: torch.device) -> Provenance:
+    """The device, threads and versions with which this process computes."""
     is_cuda = device.type == "cuda"
     cpu = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     return {

@@ -6,7 +6,7 @@ An option's defaults have one home, its file in conf/. Python's constructors tak
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache, wraps
 from typing import Any
@@ -150,6 +150,10 @@ def option[C: type](group: str, name: str) -> Callable[[C], C]:
             ]
         )
         defaults = {key: values[key] for key in signature.parameters if key in values}
+        inherited = getattr(cls, "__dataclass_fields__", {})  # by a user's dataclass below this one
+        for key in inherited.keys() & defaults.keys():
+            inherited[key] = copy(inherited[key])
+            inherited[key].default = tuple(v) if isinstance(v := defaults[key], list) else v
 
         @wraps(constructor)
         def initialise(self: object, *args: object, **kwargs: object) -> None:

@@ -76,6 +76,7 @@ def _converted(parameter: inspect.Parameter, value: Any, key: str) -> Any:
 
 
 def parameters_of(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """The parameters of a function or class, with their annotations evaluated if possible."""
     try:
         return inspect.signature(target, eval_str=True).parameters
     except NameError:  # An annotation that only a type checker can see stays unchecked.

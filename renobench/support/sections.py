@@ -39,6 +39,7 @@ def to_section(settings: Any, kind: Any = None) -> Section:
 
 
 def to_value(value: Any) -> Value:
+    """`value` as YAML can hold it."""
     match value:
         case Option():
             return value.to_plain()

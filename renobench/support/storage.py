@@ -98,10 +98,12 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write `content` atomically, with the format version."""
     write_text(path, json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2) + "\n")
 
 
 def read_json(path: Path, *required: str) -> dict[str, Any]:
+    """The content of `write_json`, which must have the `required` keys."""
     try:
         content = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:

@@ -44,6 +44,7 @@ def copied(network: nn.Module | None) -> nn.Module | None:
 
 
 def build_optimizer(recipe: Recipe, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
+    """The recipe's optimizer, on those of the `parameters` that need a gradient."""
     weights = [weight for weight in parameters if weight.requires_grad]
     if not weights:
         raise UserError("The model has no weights to train. `renobench audit` needs none.")

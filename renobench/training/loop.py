@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from renobench.data.source import Dataset, Layout
-from renobench.kernels.chunks import chunks
+from renobench.kernels.chunks import READ_SCALE, chunks
 from renobench.measures.batch import Batch
 from renobench.measures.errors import Errors, errors
 from renobench.measures.precision import full_precision
@@ -49,8 +49,6 @@ class Training:
         self.run, self.settings, self.dataset, self.device = run, run.settings, dataset, device
         self.train = train = _resident(dataset.train, device)
         self.val = None if dataset.val is None else _resident(dataset.val, device)
-        if self.settings.trainer.patience and self.val is None:
-            raise UserError("trainer.patience needs validation samples. Set data.n_val above 0.")
         self.layout = Layout(train.frame, train.input.shape[1], train.target.shape[1])
         self.objective = Objective.on(train, self.settings.loss.build(Norm), self.settings.cure)
         reseed(self.settings.seed, Stream.WEIGHTS, 0, device)
@@ -215,7 +213,7 @@ def _resident(split: Split, device: torch.device) -> Split:
 
     def load(samples: Samples) -> Tensor:
         whole = torch.empty(*samples.shape, device=device)
-        for part in chunks(len(samples), split.frame.shape, scale=32):
+        for part in chunks(len(samples), split.frame.shape, scale=READ_SCALE):
             whole[part] = samples[part]
         return whole
 

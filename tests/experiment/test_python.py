@@ -1,9 +1,11 @@
 """`renobench.train` and its run, as from a notebook."""
 
+import importlib
 import random
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from torch import nn
 import renobench
 from renobench.data import Bandlimited
 from renobench.models import FNO
+from renobench.support.code import module_hashes
 from renobench.support.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -119,3 +122,57 @@ assert torch.backends.cuda.matmul.allow_tf32 and "hydra" not in sys.modules
     subprocess.run(
         ["env", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE=1", sys.executable, "-c", script], check=True
     )
+
+
+def test_a_module_that_differs_in_a_setting_never_gets_anothers_results():
+    def train(mode):
+        model = nn.Conv1d(1, 1, 3, padding=1, padding_mode=mode)
+        return renobench.train(model, data, epochs=1, folder="run")
+
+    data = pairs()
+    assert train("zeros").metrics == train("zeros").metrics
+    with pytest.raises(UserError, match="other settings"):
+        train("circular")
+
+
+def test_the_seed_draws_the_weights_that_do_not_fit_the_grid():
+    model, data = FNO(dim=1, width=3), pairs()
+    runs = [renobench.train(model, data, epochs=1, lr=1e-9, seed=seed) for seed in (1, 2)]
+    assert not torch.allclose(*(run.model.network.lifting.weight for run in runs))
+
+
+def test_a_script_may_grow_around_its_model_but_not_change_it():
+    script = Path("script.py")
+    script.write_text("import torch\nGAIN = 2\ndef f(x):\n    return GAIN * torch.tanh(x)\n")
+    hashes = []
+    for added in ("", "import json\nx = f(1)\nprint(x)\n", "GAIN = 3\n"):
+        script.write_text(script.read_text() + added)
+        with patch.object(sys.modules["__main__"], "__file__", str(script), create=True):
+            hashes.append(module_hashes(["__main__.f"]))
+    assert hashes[0] == hashes[1] != hashes[2]
+
+
+def test_an_edited_generator_of_ones_own_is_not_served_from_the_cache(monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    found = []
+    for factor in (1, 100):
+        Path("own_data.py").write_text(
+            "import dataclasses, renobench\n"
+            "@dataclasses.dataclass(frozen=True, kw_only=True)\n"
+            "class Mine(renobench.data.Bandlimited):\n"
+            "    def pairs(self, *arguments):\n"
+            "        x, y = super().pairs(*arguments)\n"
+            f"        return x, {factor} * y\n"
+        )
+        data = importlib.import_module("own_data").Mine(dim=1, n_train=2, n_val=0, n_test=1)
+        found += renobench.train("cnn", data, epochs=1).metrics["channel_rms"]
+        del sys.modules["own_data"]
+    assert found[1] == pytest.approx(100 * found[0])
+
+
+def test_a_failure_does_not_undo_a_measurement(monkeypatch):
+    run = renobench.train(network(), pairs(), epochs=1, folder="run")
+    measured = run.evaluate([18]).eps_l2.item()
+    monkeypatch.setattr(nn.Tanh, "forward", lambda self, x: x.tanh().view(len(x), 4, 9))
+    assert "shape" in run.evaluate([18]).reason.item()
+    assert float(rows_of("run/aliasing.csv")[0]["eps_l2"]) == measured

@@ -21,6 +21,14 @@ def test_a_run_starts_as_the_function_that_another_ended_as(cli, cure):
     )
 
 
+def test_a_run_that_has_begun_needs_its_source_no_more(cli):
+    cli(f"train {SMALL} hydra.run.dir=first")
+    cli(f"train {SMALL} weights=first hydra.run.dir=second")
+    Path("first").rename("moved")
+    cli("run resume=second eval.resolutions=[10] logger=tensorboard")
+    assert "name: tensorboard" in Path("second/config.yaml").read_text()
+
+
 def test_a_file_gives_the_networks_weights(cli):
     network = renobench.models.CNN(width=4, depth=2)
     torch.save(network.state_dict(), "weights.pt")

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from renobench.data.files.field import Field
 from renobench.frames import Frame, change_frame
-from renobench.kernels.chunks import chunks
+from renobench.kernels.chunks import READ_SCALE, chunks
 from renobench.support.errors import UserError
 
 
@@ -52,7 +52,7 @@ class View:
         A batch on a coarse frame may stand for far more values than fit in memory.
         """
         shape = self.shape[1], *self.native.shape
-        for part in chunks(len(numbers), shape, scale=32):
+        for part in chunks(len(numbers), shape, scale=READ_SCALE):
             values = np.empty((len(numbers[part]), *shape), dtype)
             with ExitStack() as stack:
                 for file, samples, rows in self._runs(numbers[part]):

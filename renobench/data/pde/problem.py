@@ -15,7 +15,7 @@ from renobench.data.generator import PeriodicGenerator, RefinedGenerator
 from renobench.data.pde.integrator import ETDRK4, Nonlinear
 from renobench.data.pde.spectral import SpectralGrid
 from renobench.frames import Frame
-from renobench.kernels.chunks import chunk_size, chunks
+from renobench.kernels.chunks import DRAW_SCALE, STEP_SCALE, chunk_size, chunks
 from renobench.measures.norms import norms
 from renobench.measures.round_off import MARGIN, noise_like
 from renobench.support.errors import UserError
@@ -74,7 +74,7 @@ class Evolution(RefinedGenerator, Problem):
 
     degree: ClassVar[int] = 2  # of the polynomial N
     revision = 1
-    chunk_scale = 32  # Enough samples that many share a step count.
+    chunk_scale = DRAW_SCALE
 
     @property
     @abstractmethod
@@ -113,7 +113,7 @@ class Evolution(RefinedGenerator, Problem):
             alike = np.flatnonzero(counts == count).tolist()
             for size, repeats in _stages(self.time / count, count, stiffness):
                 integrator = ETDRK4(linear, on_parts, size, parts.dtype)
-                for part in chunks(len(alike), grid.shape, values.device.type, scale=8):
+                for part in chunks(len(alike), grid.shape, values.device.type, scale=STEP_SCALE):
                     u = parts[alike[part]]
                     for _ in range(repeats):
                         u = integrator.step(u)
