@@ -9,7 +9,7 @@ import torch
 from renobench.frames import Frame, Function, Space
 from renobench.training import loop
 
-SMALL_DATA = "data.resolution=9 data.bandlimit=4 data.n_train=12 data.n_test=4"
+SMALL_DATA = "data.resolution=9 data.bandlimit=4 data.n_train=12 data.n_val=3 data.n_test=4"
 SMALL = f"{SMALL_DATA} model.width=4 model.depth=2 trainer.epochs=2 trainer.batch_size=4"
 
 

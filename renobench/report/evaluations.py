@@ -15,7 +15,8 @@ COMPARABLE = ["data", "inputs", "frame", "edited"]  # What the rows of a table o
 _ON_TRAINING_GRID = ["test_error", "test_error_varying", "shift_error", "shift_error_varying"]
 _ON_TRAINING_GRID += ["target_aliasing", "raw_units"]
 WORST = {"test_error": "worst_error", "test_error_varying": "worst_error_varying"}
-_TYPES = {field.name: float if field.type == float | None else field.type for field in fields(Row)}
+_OPTIONAL = (float | None, int | None)
+_TYPES = {field.name: float if field.type in _OPTIONAL else field.type for field in fields(Row)}
 
 
 def evaluations(rows: Iterable[Row], records: Iterable[Record] = ()) -> pd.DataFrame:

@@ -101,7 +101,7 @@ def test_eval_resolution_picks_the_newest_run_of_each_model(cli):
 
 
 def test_random_pairs_say_that_they_have_no_test_set(cli):
-    output = cli(f"run data=random_pairs {SMALL} data.n_test=0 hydra.run.dir=run")
+    output = cli(f"run data=random_pairs {SMALL} data.n_val=0 data.n_test=0 hydra.run.dir=run")
     assert "training inputs (no test set)" in output
     assert json_of("run/metrics.json")["test_error"] is None
     assert {(row["inputs"], row["test_error"]) for row in rows_of("run/aliasing.csv")} == {

@@ -33,7 +33,7 @@ def pairs(count=20):
 
 def test_it_trains_the_same_run_as_the_command(cli):
     cli(f"run {SMALL} optimizer=adamw loss=h1 eval.resolutions=[9,12] hydra.run.dir=command")
-    data = Bandlimited(resolution=9, bandlimit=4, n_train=12, n_test=4)
+    data = Bandlimited(resolution=9, bandlimit=4, n_train=12, n_val=3, n_test=4)
     keywords = {"width": 4, "depth": 2, "epochs": 2, "batch_size": 4}
     run = renobench.train("fno", data, folder="python", optimizer="adamw", loss="h1", **keywords)
     assert same_weights("command", "python")
