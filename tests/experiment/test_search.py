@@ -26,9 +26,11 @@ RATE = "'optimizer.lr=tag(log,interval(1e-4,1e-1))'"
 
 
 @pytest.fixture(autouse=True)
-def _no_report_figures(monkeypatch):
+def _no_figures(monkeypatch):
     """They would take most of the time here, and have tests of their own."""
     monkeypatch.setattr(sweep, "_figures", lambda *_: ())
+    for name in ("draw_learning_curve", "draw_prediction"):
+        monkeypatch.setattr(f"renobench.experiment.train.{name}", lambda *_: None)
 
 
 def trials(folder="s"):
@@ -69,11 +71,15 @@ def test_the_winning_command_trains_the_winning_run(cli):
     assert shlex.split(command)[-1] in Path("s/report/report.html").read_text()
 
 
-def test_the_test_error_chooses_nothing(cli):
-    line = f"{SEARCH} optimizer.lr=0.0001,0.03"
+def test_the_test_error_chooses_nothing_and_the_loss_changes_no_measure(cli):
+    line = f"{SEARCH} optimizer.lr=1e-12 loss=l1,h1"
+    cli(line)
+    first, second = (float(row["val_error"]) for row in trials())  # Both are still untrained.
+    assert first == pytest.approx(second)
+    line = f"{SEARCH} optimizer.lr=0.0001,0.03 hydra.sweep.dir=rates"
     assert "no new point after 2 trials" in cli(line)
-    best = best_of()
-    for path in Path("s").glob("*/metrics.json"):
+    best = best_of("rates")
+    for path in Path("rates").glob("*/metrics.json"):
         run = RunFolder(path.parent)
         error = 9.0 if path.parent == best else 1e-9
         run.write_metrics(type(run.metrics())(**vars(run.metrics()) | {"test_error": error}))

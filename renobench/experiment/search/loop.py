@@ -106,8 +106,9 @@ class _Search:
         command = best and self.plan.command_at(best.point)
         if command:
             storage.write_text(self.folder / BEST_COMMAND_FILE, f"{command}\n")
-        report_on(find_runs(self.folder), self.folder, self.report_folder, self.example.tolerance)
-        write_trials(self.report_folder / "trials.csv", self.trials)
+        if runs := find_runs(self.folder):
+            report_on(runs, self.folder, self.report_folder, self.example.tolerance)
+            write_trials(self.report_folder / "trials.csv", self.trials)
         if best is None:
             raise UserError(f"No trial has finished. The first failed with: {self.trials[0].cause}")
         storage.write_text(self.report_folder / BEST_COMMAND_FILE, f"{command}\n")
