@@ -1,6 +1,6 @@
 """Audit other libraries' models, unmodified and with random weights, for docs/audited-models.md.
 
-    python -m benchmarks.audited_models [PART_OF_A_NAME]
+    python -m benchmarks.audited_models [[LIBRARY:]PART_OF_A_NAME]
 
 With a name, it prints those models' whole audits. The libraries pin other versions of torch and
 Python, so they go in a folder of their own, without their pins:
@@ -11,7 +11,6 @@ Python, so they go in a folder of their own, without their pins:
 """
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -103,8 +102,8 @@ def diffusers() -> Iterator[Case]:
 
 
 def main(wanted: str | None = None) -> None:
-    print("| Model | Verdict | First finding | Cause | Error | Effect | Other causes | Seconds |")
-    print("|---|---|---|---|--:|--:|---|--:|")
+    print("| Model | Verdict | First finding | Cause | Error | Effect | Other causes |")
+    print("|---|---|---|---|--:|--:|---|")
     for library in (neuraloperator, nvidia_physicsnemo, the_well, diffusers):
         package = library.__name__.replace("_", "-")
         if wanted and ":" in wanted and wanted.partition(":")[0] not in package:
@@ -114,19 +113,18 @@ def main(wanted: str | None = None) -> None:
             if wanted and wanted.rpartition(":")[2] not in case.name:
                 continue
             torch.manual_seed(0)
-            model, start = case.build(), time.perf_counter()
-            result = renobench.audit(model, case.inputs, **case.options)
-            print(result if wanted else _row(case.name, result, time.perf_counter() - start))
+            result = renobench.audit(case.build(), case.inputs, **case.options)
+            print(result if wanted else _row(case.name, result))
 
 
-def _row(name: str, result: Any, seconds: float) -> str:
+def _row(name: str, result: Any) -> str:
     if not result.findings:
         return f"| {name} | {result.verdict.word}: {result.verdict.reason} |"
     first = result.findings[0]
     place = f"`{first.operation}` at {'/'.join(Path(first.file).parts[-2:])}:{first.line}"
     sizes = ("–" if size is None else f"{size:.2g}" for size in (first.error, first.effect))
     others = ", ".join([*dict.fromkeys(finding.cause for finding in result.findings)][1:])
-    cells = name, result.verdict.word, place, first.cause, *sizes, others, f"{seconds:.0f}"
+    cells = name, result.verdict.word, place, first.cause, *sizes, others
     return f"| {' | '.join(cells)} |"
 
 

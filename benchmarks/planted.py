@@ -1,6 +1,6 @@
 """Plant one fault in a generated program, and count how often the audit names it.
 
-python -m benchmarks.planted [PROGRAMS]
+python -m benchmarks.planted [PROGRAMS [FIRST_SEED]]
 """
 
 import importlib.util
@@ -44,7 +44,7 @@ ON_ANY_FRAME = [block for block in SOUND if "resample" not in block]
 FAULTS = {
     "pointwise": [
         "x = F.gelu(x) #",
-        "x = x.clone()\nx[:, :1].relu_() #",
+        "x = x - x.mean(axes, keepdim=True)\nx[:, :1].relu_() #",
         "y = self.mix(x)\nx = x * y #",
         "x = torch.where(x > x.mean(axes, keepdim=True), x, 0.1 * x) #",
         "x = x + F.layer_norm(x.movedim(1, -1), [3]).movedim(-1, 1) #",
@@ -166,11 +166,12 @@ def trial(seed: int, cause: str | None, folder: Path) -> Outcome:
     return Outcome(cause, fault, first.cause, right_line, True)
 
 
-def main(programs: int = 500) -> None:
+def main(programs: int = 500, first_seed: int = 0) -> None:
+    seeds = range(first_seed, first_seed + programs)
     causes = [*FAULTS]
     with tempfile.TemporaryDirectory() as folder:
-        faulty = [trial(seed, causes[seed % len(causes)], Path(folder)) for seed in range(programs)]
-        sound = [trial(-1 - seed, None, Path(folder)) for seed in range(programs // 5)]
+        faulty = [trial(seed, causes[seed % len(causes)], Path(folder)) for seed in seeds]
+        sound = [trial(-1 - seed, None, Path(folder)) for seed in seeds[::5]]
     print("| Cause | Programs | Right line | Right cause | `unknown` | Other |")
     print("|---|--:|--:|--:|--:|--:|")
     for name in [*causes, "all"]:
@@ -179,7 +180,7 @@ def main(programs: int = 500) -> None:
         counts = sum(o.right_line for o in found), told["right"], told["unknown"]
         print(f"| {name}", len(found), *counts, f"{len(found) - sum(counts[1:])} |", sep=" | ")
     print(f"\nAlarms on {len(sound)} equivalent programs: {sum(o.alarm for o in sound)}")
-    for seed, outcome in enumerate(faulty):
+    for seed, outcome in zip(seeds, faulty, strict=True):
         if not outcome.right_line or outcome.cause != outcome.planted:
             print(f"Seed {seed}: {outcome}")
 

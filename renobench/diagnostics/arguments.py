@@ -1,5 +1,6 @@
 """The arguments of a user's call: which are functions on the grid, and each on any other grid."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -236,20 +237,10 @@ def _read(leaf: Argument, axes: Shape, frame: Frame, samples: int, role: str | N
     if axes and not tensor.isfinite().all():
         raise UserError("The inputs hold NaN or infinite values. Remove those samples.")
     whole = tuple(range(frame.dim))
-    # The coordinates of one axis may come as a vector, or in a shape that broadcasts.
-    places = (
-        [(axes, whole)]
-        if axes
-        else [
-            ((axis,), (frame.shape.index(size),))
-            for axis, size in enumerate(tensor.shape)
-            if size in frame.shape
-            and tensor.numel() in (size, size * samples)
-            and tensor.shape != (samples,)
-        ]
-    )
-    for place, along in places if role != "field" and not tensor.is_complex() else ():
-        for count in (samples, None):  # A stack of coordinates may be as long as the batch.
+    if role != "field" and not tensor.is_complex():
+        places = [(axes, whole)] if axes else _vectors(tensor, frame, samples)
+        # A stack of coordinates may be as long as the batch, so it is tried both ways.
+        for (place, along), count in itertools.product(places, (samples, None)):
             layout = Layout.of(tensor, place, count)
             found = _with_coordinates(replace(leaf, layout=layout, along=along), frame, role)
             is_mixed = axes and role is None and count and found.coordinates
@@ -266,6 +257,16 @@ def _read(leaf: Argument, axes: Shape, frame: Frame, samples: int, role: str | N
             "Check read= and grid=."
         )
     return replace(leaf, per_sample=tensor.shape[:1] == (samples,))
+
+
+def _vectors(tensor: Tensor, frame: Frame, samples: int) -> list[tuple[Shape, Shape]]:
+    """Where `tensor` may hold the coordinates of one axis alone: its own axis, and the frame's."""
+    return [
+        ((axis,), (frame.shape.index(size),))
+        for axis, size in enumerate(tensor.shape)
+        if size in frame.shape and tensor.numel() in (size, size * samples)
+        if tensor.shape != (samples,)
+    ]
 
 
 def _with_coordinates(leaf: Argument, frame: Frame, role: str | None) -> Argument:

@@ -86,17 +86,11 @@ def audit(
     if not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
         raise UserError(f"The tolerance must be a positive number, such as 1e-5, not {tolerance}.")
     if frame == "points":
-        for_grids = {
-            "resolutions": resolutions,
-            "grid": grid,
-            "read": read,
-            "worst_case": worst_case,
-        }
-        if unused := [name for name, given in for_grids.items() if given not in (None, False)]:
-            raise UserError(f'{unused[0]} is for grids. Leave it out with frame="points".')
+        if worst_case or any(given is not None for given in (resolutions, grid, read)):
+            raise UserError("resolutions, grid, read and worst_case are for grids, not points.")
         if positions is None:
             raise UserError("A point cloud needs positions=: the index or keyword of its points.")
-        from renobench.diagnostics.clouds import audit_cloud
+        from renobench.diagnostics.clouds import audit_cloud  # It loads matplotlib.
 
         cloud: dict[str, Any] = {"positions": positions, "quadrature": quadrature, "fixed": fixed}
         return audit_cloud(model, args, keywords, tolerance=tolerance, **cloud)

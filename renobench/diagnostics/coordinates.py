@@ -41,11 +41,11 @@ def find_coordinate(values: Tensor, frame: Frame, convention: str | None) -> Coo
     Evenly spaced values fit every convention. Unless one is named, that with the roundest ends
     is taken, and the frame's own in a tie.
     """
-    values = values.double().cpu()
-    slack = _ACCURACY * float(values.abs().max())
+    first = values[0].double().cpu()
+    slack = _ACCURACY * float(first.abs().max())
     fits = []
     for index, axis in enumerate(frame.axes):
-        line = values[0].movedim(index, 0).reshape(axis.size, -1)[:, 0].numpy()
+        line = first.movedim(index, 0).reshape(axis.size, -1)[:, 0].numpy()
         if abs(line[-1] - line[0]) <= 100 * slack:
             continue
         own = axis.kind if axis.kind in CONVENTIONS else "frame"
@@ -57,7 +57,8 @@ def find_coordinate(values: Tensor, frame: Frame, convention: str | None) -> Coo
             if name == "index" and length != 1 and not convention:
                 continue
             candidate = Coordinate(index, name, start, length)
-            if (candidate.on(frame) - values).abs().max() <= 4 * slack:
+            made = candidate.on(frame)
+            if all((made - sample.cpu()).abs().max() <= 4 * slack for sample in values):
                 fits.append((start_digits + (0 if name == "index" else length_digits), candidate))
     return min(fits, key=lambda fit: fit[0])[1] if fits else None
 

@@ -62,8 +62,18 @@ def find_faults(
         return Fault(step, pair, found[pair], explainer.explain(step, found))
 
     faults = {v: fault for v, found in gaps.items() if (fault := fault_of(Step.to(v), found))}
-    merged = _merged_steps(faults, [*gaps], grids.finer, tolerance)
-    inside = {operation for step in merged for operation in grids.finer.operations(step)}
+    merged: list[Step] = []
+    inside: set[Operation] = set()
+    # Scales may be nested like brackets, so those that are left get another round.
+    left = faults
+    while steps := _merged_steps(left, [*gaps], grids.finer, tolerance):
+        merged += steps
+        inside.update(operation for step in steps for operation in grids.finer.operations(step))
+        left = {
+            end: fault
+            for end, fault in left.items()
+            if fault.blame.cause.kind == "scale" and end.source not in inside
+        }
     ends = {step.end for step in merged}
     kept = [f for end, f in faults.items() if _gets_out(end, inside, ends)]
     for step in merged:

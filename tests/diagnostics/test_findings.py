@@ -176,6 +176,15 @@ def test_errors_that_cancel_are_not_found_beside_one_that_does_not():
     assert told(audit(model, smooth(15, 7, channels=2))) == [("relu", "pointwise")]
 
 
+def test_scales_that_are_nested_like_brackets_cancel():
+    def model(x):
+        n = x.shape[-1]
+        x = (x * n).flip(1).neg() / n
+        return ((x * n).flip(1).neg() / n).relu()
+
+    assert told(audit(model, smooth(dim=1))) == [("relu", "pointwise")]
+
+
 def test_a_sum_that_is_also_used_bare_is_at_fault():
     def model(x):
         total = (x + 1).sum(-1, keepdim=True)
