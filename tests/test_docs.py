@@ -34,4 +34,6 @@ def test_the_links_lead_somewhere(page):
         assert (page.parent / path).exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings
+            ]

@@ -81,8 +81,10 @@ def _train(command: Literal["train", "run"], request: Request) -> bool:
     if resumed and request.folder:
         raise UserError("A run continues in its own folder. Leave out hydra.run.dir.")
 
+    from renobench.experiment.placement import with_stored_splits
     from renobench.experiment.sweep import resume_sweep, train_one, train_sweep
 
+    wanted = with_stored_splits(wanted, request.folder, {key_of(o) for job in jobs for o in job})
     if not request.is_sweep:
         train_one(wanted[0], launcher, resumed[0].folder if resumed else request.folder)
         return True

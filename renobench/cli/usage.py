@@ -9,7 +9,7 @@ COMMANDS = {
     "train": "train a model, making its data if need be",
     "eval-resolution": "measure the aliasing error ε of trained runs across resolutions",
     "run": "generate, train and evaluate in one job",
-    "audit": "find the layer in which any model depends on its grid, and why",
+    "audit": "find the lines at which any model depends on its grid, and why",
     "predict": "write a trained model's outputs for a file of inputs",
     "report": "make tables, figures and a page from a sweep's stored results",
 }
@@ -32,7 +32,8 @@ Groups:
 Common keys:
   seed, device, tolerance, runs, resume, weights, paths.data, paths.outputs,
   data.n_train, data.resolution, model.width, model.depth, trainer.epochs,
-  trainer.batch_size, trainer.patience, optimizer.lr, eval.resolutions, eval.frame
+  trainer.batch_size, trainer.patience, optimizer.lr, eval.resolutions,
+  eval.frame
 
 Flags:
   -m, --multirun     sweep over lists of values, as in seed=0,1,2

@@ -1,6 +1,6 @@
 """Which folder each training job gets, and whether there is work left in it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from renobench.runs.code import code_of, require_unedited
 from renobench.runs.folder import RunFolder, find_runs, require_whole
 from renobench.runs.settings import RunSettings
 from renobench.support.errors import UserError
+from renobench.support.options import Option
 from renobench.support.storage import new_folder
 
 SEARCH_FILE = "search.json"
@@ -25,6 +26,26 @@ def single_run(settings: RunSettings, folder: Path | None) -> RunFolder:
             f"{run.folder} holds a sweep. Add -m to send it again, or name a new folder."
         )
     return run
+
+
+def with_stored_splits(
+    wanted: Sequence[RunSettings], folder: Path | None, given: Collection[str]
+) -> list[RunSettings]:
+    """Let runs that join a folder keep its validation and test sets, so that they compare.
+
+    The keys that the user has `given` stay as they are.
+    """
+    runs = find_runs(folder) if folder and folder.is_dir() else []
+    stored = {repr(run.settings.data): run.settings.data for run in runs}.values()
+    free = [key for key in ("n_val", "n_test") if f"data.{key}" not in given]
+
+    def adapted(data: Option) -> Option:
+        for other in () if data in stored else stored:
+            if data.changed(**{k: v for k, v in other.arguments.items() if k in free}) == other:
+                return other
+        return data
+
+    return [replace(settings, data=adapted(settings.data)) for settings in wanted]
 
 
 def sweep_runs(
@@ -87,8 +108,9 @@ def prepare_runs(
     with FileLock(folder / ".prepare.lock"):
         afresh = (RunFolder(run.folder) for run in runs)  # They may have changed until now.
         due = [(run, s) for run, s in zip(afresh, wanted, strict=True) if _is_due(run, s)]
+        shared = next((run.stored_tolerance() for run in find_runs(folder)), None)
         for run, settings in due:
-            tolerance = settings.tolerance or (run.stored_tolerance() if run.exists() else None)
+            tolerance = settings.tolerance or (run.stored_tolerance() if run.exists() else shared)
             run.prepare(replace(settings, tolerance=tolerance, code=code_of(settings)))
     return [run for run, _ in due]
 

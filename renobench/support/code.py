@@ -3,10 +3,9 @@
 import ast
 import hashlib
 import importlib.util
-import site
 import symtable
 import sys
-import sysconfig
+import warnings
 from collections.abc import Iterable, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -14,7 +13,6 @@ from pathlib import Path
 from renobench.support.errors import UserError
 
 _TRUSTED = ("renobench", "torch")  # Their versions are recorded instead.
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
 def module_hashes(targets: Iterable[str]) -> dict[str, str]:
@@ -22,13 +20,12 @@ def module_hashes(targets: Iterable[str]) -> dict[str, str]:
     waiting = list(targets)
     packages = {name.partition(".")[0] for name in waiting}  # Followed even where installed.
     hashes: dict[str, str] = {}
+    seen = set()
     for name in waiting:
-        for module in _with_parents(name):
-            if module in hashes or (path := source_of(module)) is None:
-                continue
-            if module.partition(".")[0] in packages or not any(
-                map(path.is_relative_to, _INSTALLED)
-            ):
+        for module in (module for module in _with_parents(name) if module not in seen):
+            seen.add(module)
+            top = module.partition(".")[0]
+            if (top in packages or _is_local(top)) and (path := source_of(module)):
                 tree = _parsed(path)
                 if module == "__main__":
                     tree.body = _definitions(tree.body)
@@ -36,6 +33,17 @@ def module_hashes(targets: Iterable[str]) -> dict[str, str]:
                 package = module if path.stem == "__init__" else module.rpartition(".")[0]
                 waiting += _imports(tree, package)
     return hashes
+
+
+def _is_local(package: str) -> bool:
+    """Whether it is neither Python's own nor installed, be that in a folder on PYTHONPATH."""
+    if (
+        package in (*sys.stdlib_module_names, "__main__")
+        or (spec := importlib.util.find_spec(package)) is None
+    ):
+        return False
+    place = Path(next(iter(spec.submodule_search_locations or []), spec.origin or "."))
+    return not any(place.parent.glob("*.dist-info"))
 
 
 def _with_parents(name: str) -> list[str]:
@@ -62,7 +70,8 @@ def source_of(module: str) -> Path | None:
 def _parsed(path: Path) -> ast.Module:
     """The code without its comments, docstrings and layout."""
     try:
-        tree = ast.parse(path.read_bytes(), path)
+        with warnings.catch_warnings(action="ignore"):  # Importing it has shown them.
+            tree = ast.parse(path.read_bytes(), path)
     except SyntaxError as error:
         raise UserError(f"Cannot read {path} ({error}). Mend it.") from error
     for node in ast.walk(tree):

@@ -149,3 +149,13 @@ def test_a_sweep_that_is_sent_again_lists_a_damaged_checkpoint(cli, damage):
     assert "1 finished, 1 damaged" in cli(line, 2)
     path.unlink()
     assert "2 finished" in cli(line)
+
+
+def test_new_seeds_keep_the_sweeps_splits_and_tolerance(cli):
+    line = f"run -m {SMALL} eval.resolutions=[10] hydra.sweep.dir=s"
+    cli(f"{line} seed=0,1 tolerance=100")
+    output = cli(line.replace("data.n_val=3 data.n_test=4", "seed=0,1,2"))
+    assert "Skipping 2 finished runs" in output
+    assert "not equivalent" not in output
+    assert json_of("s/seed-2/metrics.json")["test_samples"] == 4
+    assert "data.n_test is 4, not 5" in cli(f"{line} seed=0,1 data.n_test=5", 2)

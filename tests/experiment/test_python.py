@@ -176,3 +176,12 @@ def test_a_failure_does_not_undo_a_measurement(monkeypatch):
     monkeypatch.setattr(nn.Tanh, "forward", lambda self, x: x.tanh().view(len(x), 4, 9))
     assert "shape" in run.evaluate([18]).reason.item()
     assert float(rows_of("run/aliasing.csv")[0]["eps_l2"]) == measured
+
+
+def test_a_library_on_the_python_path_is_no_part_of_ones_own_code(monkeypatch):
+    Path("site/library-1.dist-info").mkdir(parents=True)
+    Path("site/library.py").touch(), Path("nearby.py").touch()
+    Path("own_code.py").write_text("import json, library, nearby, numpy")
+    for folder in (".", "site"):
+        monkeypatch.syspath_prepend(Path(folder).absolute())
+    assert list(module_hashes(["own_code.Net"])) == ["own_code", "nearby"]
