@@ -49,7 +49,9 @@ class Request:
     @property
     def is_sweep(self) -> bool:
         in_config = self._shared.hydra.mode == RunMode.MULTIRUN or "experiment" in self._shared
-        return self.multirun or in_config or self._launcher_name != "basic"
+        is_experiment = bool(self._shared.hydra.runtime.choices.get("experiment"))
+        has_params = is_experiment and not set(self.with_params()) <= set(self.overrides)
+        return self.multirun or in_config or has_params or self._launcher_name != "basic"
 
     @property
     def is_search(self) -> bool:

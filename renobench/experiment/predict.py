@@ -1,16 +1,20 @@
 """A trained model's outputs for inputs that have no targets."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from renobench.data.files.reader import Reader
 from renobench.data.source import Layout, Source
 from renobench.frames import Frame
-from renobench.kernels.chunks import chunks
+from renobench.frames.arguments import as_tensor
+from renobench.kernels.chunks import chunks, even_slices
 from renobench.measures.batch import Batch, run_on
+from renobench.measures.memory import in_batches_that_fit, is_out_of_memory
 from renobench.measures.precision import device_of, evaluating, placed
 from renobench.measures.samples import Samples
 from renobench.support.errors import UserError, one_line
@@ -19,6 +23,8 @@ from renobench.support.limits import require_disk
 from renobench.support.options import Option, Value
 from renobench.support.storage import make_folder
 from renobench.support.terminal import progress
+
+_REMEDY = "Resample the inputs to its training grid, or train with cure=wrapper."
 
 
 def file_inputs(
@@ -41,6 +47,17 @@ def file_inputs(
     return inputs, inputs.frame
 
 
+def tensor_inputs(values: Tensor | np.ndarray, layout: Layout) -> tuple[Tensor, Frame]:
+    """Inputs in memory, on the training frame's kind of grid."""
+    inputs = as_tensor(values)
+    if inputs.ndim != 2 + layout.frame.dim or not inputs.numel() or inputs.is_complex():
+        raise UserError(
+            f"The inputs are {inputs.dtype} of shape {tuple(inputs.shape)}. Give real values "
+            f"(sample, {layout.in_channels}, *grid), for a {layout.frame.dim}D grid."
+        )
+    return inputs, layout.frame.resized(inputs.shape[2:])
+
+
 def predictions(
     model: nn.Module, layout: Layout, inputs: Samples, frame: Frame
 ) -> Iterator[tuple[slice, Tensor]]:
@@ -52,18 +69,31 @@ def predictions(
             "Check them, and for a file data.axes and data.input."
         )
     for part in chunks(len(inputs), frame.shape, device_of(model).type):
-        batch = Batch(placed(inputs[part], model), frame)
-        _require_finite(
-            batch.input, part, "Input {} has NaN or infinite values. Mend or remove it."
-        )
-        try:
-            with evaluating(model):
-                output = run_on(model, batch)
-        except RuntimeError as error:
-            cause = one_line(error)
-            raise UserError(f"The model fails on {frame}: {cause}. Resample the inputs.") from error
+        values = inputs[part]
+        _require_finite(values, part, "Input {} has NaN or infinite values. Mend or remove it.")
+        with evaluating(model):
+            output = in_batches_that_fit(partial(_outputs, model, values, frame), len(values))
         _require_finite(output, part, "The prediction for input {} is not finite. Check its units.")
-        yield part, output.cpu()
+        yield part, output
+
+
+def _outputs(model: nn.Module, inputs: Tensor, frame: Frame, size: int) -> Tensor:
+    """The outputs on the CPU, from batches of `size`."""
+    try:
+        batches = (
+            Batch(placed(inputs[part], model), frame) for part in even_slices(len(inputs), size)
+        )
+        outputs = torch.cat([run_on(model, batch).cpu() for batch in batches])
+    except Exception as error:  # Any model may fail in any way on a new grid.
+        if is_out_of_memory(error):
+            raise
+        cause = one_line(error).rstrip(".")
+        raise UserError(f"The model fails on {frame}: {cause}. {_REMEDY}") from error
+    if outputs.shape[2:] != frame.shape:
+        raise UserError(
+            f"On {frame} the model's output has the grid {tuple(outputs.shape[2:])}. {_REMEDY}"
+        )
+    return outputs
 
 
 def write_predictions(

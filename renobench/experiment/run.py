@@ -22,9 +22,9 @@ from renobench.experiment.predict import (
     file_inputs,
     predictions,
     require_new_output,
+    tensor_inputs,
     write_predictions,
 )
-from renobench.frames.arguments import as_tensor
 from renobench.runs.folder import RunFolder
 from renobench.runs.rows import HISTORY_COLUMNS, ROW_COLUMNS
 from renobench.runs.settings import Evaluation, JobSettings, with_absolute_paths
@@ -176,8 +176,7 @@ class Run:
             path = Path(input).expanduser().absolute()
             inputs, frame = file_inputs(path, self._stored.settings.data, layout, data or {})
         else:
-            inputs = as_tensor(input)
-            frame = layout.frame.resized(inputs.shape[2:])
+            inputs, frame = tensor_inputs(input, layout)
         if output is None:
             return torch.cat([values for _, values in predictions(model, layout, inputs, frame)])
         write_predictions(output, model, layout, inputs, frame)

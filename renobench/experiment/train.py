@@ -22,7 +22,7 @@ from renobench.support.devices import provenance
 from renobench.support.tables import percent
 from renobench.support.terminal import say
 from renobench.training.loop import Training
-from renobench.training.normalised import normalised_in
+from renobench.training.normalised import max_wavenumber, normalised_in
 
 _MAX_HISTOGRAM_WEIGHTS = 200_000
 
@@ -40,7 +40,7 @@ def train(run: RunFolder, device: torch.device, network: nn.Module | None = None
     if checkpoint is None:
         load_start(training.model, settings)
     label = settings.label(is_wrapped(training.model))
-    cap, asked = _max_wavenumber(training.model), settings.model.arguments.get("max_wavenumber")
+    cap, asked = max_wavenumber(training.model), settings.model.arguments.get("max_wavenumber")
     if cap and isinstance(asked, int) and min(cap) < asked:
         frame = dataset.train.frame
         say(f"model.max_wavenumber={asked} is capped at {cap}, which is all that {frame} holds.")
@@ -68,6 +68,7 @@ def _metrics(training: Training, label: str, train: Errors, test: Errors | None)
         train_error=train.error,
         train_error_varying=train.varying,
         train_error_by_channel=train.channels,
+        train_error_varying_by_channel=train.channels_varying,
         val_error=final.get("val_error"),
         val_error_varying=final.get("val_error_varying"),
         test_error=test.error if test else None,
@@ -79,21 +80,16 @@ def _metrics(training: Training, label: str, train: Errors, test: Errors | None)
         else None,
         test_error_varying=test.varying if test else None,
         test_error_by_channel=test.channels if test else None,
+        test_error_varying_by_channel=test.channels_varying if test else None,
         target_aliasing=target_aliasing(finer, frame, scale) if finer else None,
         best_epoch=best,
         parameters=sum(p.numel() * (2 if p.is_complex() else 1) for p in model.parameters()),
         train_seconds=round(training.progress.seconds, 3),
-        max_wavenumber=_max_wavenumber(model),
+        max_wavenumber=max_wavenumber(model),
         ended=now(),
         trained_with=provenance(training.device),
         weights=weight_distribution(model),
     )
-
-
-def _max_wavenumber(model: nn.Module) -> list[int] | None:
-    """What the training grid has left of a Fourier model's wavenumbers, on each axis."""
-    cap = getattr(normalised_in(model).network, "max_wavenumber", None)
-    return cap if isinstance(cap, list) else None
 
 
 def _draw_prediction(run: RunFolder, model: nn.Module, dataset: Dataset, label: str) -> None:
@@ -106,17 +102,26 @@ def _draw_prediction(run: RunFolder, model: nn.Module, dataset: Dataset, label: 
 
 
 def _summary(metrics: Metrics) -> str:
-    def described(error: float | None, varying: float | None) -> str:
-        is_hidden = is_hidden_by_offset(error, varying)
-        return f"{percent(varying)} of the target's variation" if is_hidden else percent(error)
+    """The errors in one line, all by the same measure."""
+    pairs = {
+        "training": (metrics.train_error, metrics.train_error_varying),
+        "validation": (metrics.val_error, metrics.val_error_varying),
+        "test": (metrics.test_error, metrics.test_error_varying),
+    }
+    plain, varying = metrics.test_error_by_channel, metrics.test_error_varying_by_channel
+    channels = list(zip(plain or (), varying or (), strict=True))
+    is_hidden = any(is_hidden_by_offset(*pair) for pair in [*pairs.values(), *channels])
 
-    parts = [f"training error {described(metrics.train_error, metrics.train_error_varying)}"]
-    if metrics.val_error is not None:
-        parts.append(f"validation error {described(metrics.val_error, metrics.val_error_varying)}")
-    tested = f"test error {described(metrics.test_error, metrics.test_error_varying)}"
-    parts.append("no test set" if metrics.test_error is None else tested)
-    if len(channels := metrics.test_error_by_channel or ()) > 1:
-        parts.append(f"by channel {' '.join(map(percent, channels))}")
+    def shown(error: float | None, varying: float | None) -> str:
+        return percent(varying if is_hidden else error)
+
+    parts = [f"{name} error {shown(*pair)}" for name, pair in pairs.items() if pair[0] is not None]
+    if is_hidden:
+        parts[-1] += " of the target's variation"
+    if metrics.test_error is None:
+        parts.append("no test set")
+    if len(channels) > 1:
+        parts.append(f"by channel {' '.join(shown(*pair) for pair in channels)}")
     if metrics.target_aliasing is not None:
         parts.append(f"and {percent(metrics.target_aliasing)} of the target lies beyond this grid")
     return f"{metrics.model}: {', '.join(parts)}"

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from renobench.frames import Frame, change_frame
 from renobench.kernels.chunks import batch_size, even_slices, pieces
 from renobench.measures.batch import Batch, run_on
+from renobench.measures.memory import in_batches_that_fit
 from renobench.measures.precision import device_of, evaluating, placed
 from renobench.measures.samples import Split
 from renobench.measures.scale import ErrorScale
@@ -24,23 +25,34 @@ class Errors:
     error: float
     varying: float  # relative to the target's variation
     channels: tuple[float, ...]
+    channels_varying: tuple[float, ...]
     error_se: float | None  # Their standard errors, from two samples on.
     varying_se: float | None
 
 
 def errors(model: nn.Module, split: Split, scale: ErrorScale) -> Errors:
     """The errors of `model` on the split's own frame."""
-    measures = scale.relative, scale.relative_to_variation, scale.relative_by_channel
-    parts = []
-    with evaluating(model):
-        size = batch_size(split.frame.shape, [], device_of(model).type)
+    measures = (
+        scale.relative,
+        scale.relative_to_variation,
+        scale.relative_by_channel,
+        scale.varying_by_channel,
+    )
+
+    def measured(size: int) -> Tensor:
+        parts = []
         for batch, target in _batches(model, split, split.frame, size):
             error = run_on(model, batch) - target
             parts.append(torch.column_stack([of(error, target, split.frame) for of in measures]))
-    table = torch.cat(parts)
-    error, varying, *channels = table.mean(0).tolist()
+        return torch.cat(parts)
+
+    with evaluating(model):
+        largest = batch_size(split.frame.shape, [], device_of(model).type)
+        table = in_batches_that_fit(measured, min(largest, len(split)))
+    error, varying = table[:, :2].mean(0).tolist()
+    channels, channels_varying = map(tuple, table[:, 2:].mean(0).view(2, -1).tolist())
     spreads = (table[:, :2].std(0) / math.sqrt(len(table))).tolist() if len(table) > 1 else None
-    return Errors(error, varying, tuple(channels), *(spreads or (None, None)))
+    return Errors(error, varying, channels, channels_varying, *(spreads or (None, None)))
 
 
 def errors_on(

@@ -48,13 +48,16 @@ class ErrorScale:
 
     def relative_to_variation(self, error: Tensor, target: Tensor, frame: Frame) -> Tensor:
         """Like `relative`, against the target less its mean, which no offset can inflate."""
-        of_variation = ErrorScale(self.variation, self.variation, self.zero)
-        return of_variation.relative(error, varying(target.double(), frame), frame)
+        return self._of_variation.relative(error, varying(target.double(), frame), frame)
 
     def relative_by_channel(self, error: Tensor, target: Tensor, frame: Frame) -> Tensor:
         """Like `relative`, for each (sample, channel) by itself."""
         above, below = (_channel_rms(self.scaled(values), frame) for values in (error, target))
         return self.ratio(above, below)
+
+    def varying_by_channel(self, error: Tensor, target: Tensor, frame: Frame) -> Tensor:
+        """Like `relative_to_variation`, for each (sample, channel) by itself."""
+        return self._of_variation.relative_by_channel(error, varying(target.double(), frame), frame)
 
     def named(
         self, name: str, error: Tensor, target: Tensor, frame: Frame
@@ -66,6 +69,10 @@ class ErrorScale:
     def ratio(self, error: Tensor, target: Tensor, typical: float = 1.0) -> Tensor:
         """The ratio of the norms of scaled errors and targets."""
         return error / target.masked_fill(target <= self.zero * typical, typical)
+
+    @cached_property
+    def _of_variation(self) -> ErrorScale:
+        return ErrorScale(self.variation, self.variation, self.zero)
 
     @cached_property
     def _divisors(self) -> Tensor:

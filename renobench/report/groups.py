@@ -52,7 +52,7 @@ def group_table(summary: Summary, groups: pd.DataFrame) -> Table:
     if best.any():
         legend.append(f"*: the model's best setting, by {heading(criterion(groups))}.")
     if groups.raw_units.any():
-        legend.append("Raw units: from release 0.4.0, whose errors favour the largest channel.")
+        legend.append("Raw units: from release 0.4.0, whose loss favours the largest channel.")
     if errors[-1].startswith("train"):
         notes.append("There is no test set: ε is measured on the training inputs.")
     shown = [name for name in summary.count if heading(name) in columns and "error" in name]
@@ -67,14 +67,17 @@ def channel_tables(summary: Summary, groups: pd.DataFrame) -> Iterator[Table]:
     errors = groups.filter(regex=rf"^{error}_channel_").dropna(axis="columns", how="all")
     if not errors.empty:
         deviation, columns = summary.deviation.loc[groups.index], _names(summary, groups)
-        for index, name in enumerate(errors):
-            columns[f"channel {index}"] = list(
-                map(percent, errors[name], deviation[name], strict=True)
-            )
+        legend = []
+        for index, plain in enumerate(errors):
+            for name in error_columns(groups, plain, f"{error}_varying_channel_{index}"):
+                column = f"channel_{index}" if name == plain else f"channel_{index}_varying"
+                cells = map(percent, groups[name], deviation[name], strict=True)
+                columns[heading(column)] = list(cells)
+                legend += variation_legend([column])
         yield Table.of(
             columns,
             title=f"{groups.table.iloc[0]}: {heading(error)} of each channel",
-            legend=["Each is relative to the whole channel, with any offset."],
+            legend=dict.fromkeys(legend),
             breaks=[name for name in columns if name.startswith("channel ")],
         )
 

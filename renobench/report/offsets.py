@@ -17,13 +17,13 @@ def is_hidden_by_offset(error: float | None, varying: float | None) -> bool:
     return error is not None and varying is not None and varying > _FACTOR * error
 
 
-def error_columns(lines: pd.DataFrame, error: str) -> list[str]:
+def error_columns(lines: pd.DataFrame, error: str, varying: str = "") -> list[str]:
     """The columns that a table of `lines` shows for an `error`. A figure shows the last.
 
     That is `error` itself, or its `_varying` form if an offset hides it in any line. It is both if
-    some lines lack that form.
+    some lines lack that form. `varying` names its column, where the name does not end so.
     """
-    varying = f"{error}_varying"
+    varying = varying or f"{error}_varying"
     if varying not in lines or not any(
         map(is_hidden_by_offset, lines[error], lines[varying], strict=True)
     ):

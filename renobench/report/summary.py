@@ -29,7 +29,7 @@ _FROM_TRAINING = [
 _FROM_TRAINING += ["test_error_se", "test_error_varying_se", "test_samples", "constant_error"]
 _FROM_EVALUATION = ["shift_error", "shift_error_varying", *WORST.values()]
 _COSTS = ["best_epoch", "parameters", "train_seconds"]
-_BY_CHANNEL = ["test_error", "train_error"]
+_BY_CHANNEL = ["test_error", "test_error_varying", "train_error", "train_error_varying"]
 
 _WORST_FIRST = pd.CategoricalDtype(["not equivalent", "no verdict", "equivalent"], ordered=True)
 
@@ -203,8 +203,24 @@ def _is_compared(rows: pd.DataFrame, counted: pd.Series) -> pd.Series:
 def _with_evaluations(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     lines = per_run(rows[rows.own]).set_index("run").reindex(runs.index)
     lines = without_older_units(lines, _FROM_EVALUATION, runs.group)
+    runs = _with_remeasured_errors(runs, rows)
     return runs.join(lines[[*_FROM_EVALUATION, "tolerance", "remarks"]]).assign(
         largest_eps=rows[rows.compared & rows.judged].groupby("run").eps_varying.max(),
         worst_eps=lines.largest_eps,
         verdict=lines.verdict.astype(_WORST_FIRST),
     )
+
+
+def _with_remeasured_errors(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """A test error of 0.4.0 gives way to a newer evaluation's, once all of a group have one.
+
+    Its measure went wrong on several channels, and on a target of zero.
+    """
+    errors = ["test_error", "test_error_varying"]
+    newer = rows[rows.own & rows.is_training_frame].groupby("run")[errors].first()
+    found = runs[errors].mask(runs.test_error_varying.isna(), newer.reindex(runs.index), axis=0)
+    is_whole = (
+        (found.test_error_varying.notna() | ~runs.counted).groupby(runs.group).transform("all")
+    )
+    is_taken = is_whole & found.test_error_varying.notna()
+    return runs.assign(**{name: runs[name].mask(is_taken, found[name]) for name in errors})

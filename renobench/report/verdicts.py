@@ -110,6 +110,8 @@ def columns_legend(lines: pd.DataFrame) -> Iterator[str]:
         yield "Worst error: the largest test error on a spanning grid whose truth is known."
     if lines.constant_error.count():
         constant = percent(_constant_error(lines).min())
+        if error_columns(lines, "test_error") != ["test_error"]:
+            constant += " of the whole"
         yield f"A constant's test error is {constant}. Barely: above {_BARELY:g} times that."
     errors = [error_columns(lines, name)[-1] for name in ("test_error", "shift_error")]
     yield from variation_legend(errors)

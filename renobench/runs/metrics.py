@@ -31,6 +31,7 @@ class Metrics:
     train_error: float | None = None
     train_error_varying: float | None = None  # relative to the target's variation
     train_error_by_channel: Sequence[float] | None = None
+    train_error_varying_by_channel: Sequence[float] | None = None
     val_error: float | None = None
     val_error_varying: float | None = None
     test_error: float | None = None
@@ -40,6 +41,7 @@ class Metrics:
     constant_error: float | None = None  # the test error of each channel's training mean
     test_error_varying: float | None = None
     test_error_by_channel: Sequence[float] | None = None
+    test_error_varying_by_channel: Sequence[float] | None = None
     target_aliasing: float | None = None
     best_epoch: int | None = None  # whose weights early stopping has kept
     parameters: int | None = None

@@ -90,4 +90,6 @@ def canonical(value: Value) -> Value:
     if isinstance(value, str):
         with suppress(ValueError):
             value = _NUMBER.validate_python(value)
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return int(value)  # A larger one would print digits that nobody gave.
+    return value

@@ -69,6 +69,12 @@ def normalised_in(model: nn.Module) -> Normalised:
     return next(module for module in model.modules() if isinstance(module, Normalised))
 
 
+def max_wavenumber(model: nn.Module) -> list[int] | None:
+    """What the training grid has left of a Fourier model's wavenumbers, on each axis."""
+    cap = getattr(normalised_in(model).network, "max_wavenumber", None)
+    return cap if isinstance(cap, list) else None
+
+
 def _one(frame: Frame, like: Tensor) -> Tensor | float:
     """The constant function 1 on `frame`."""
     if frame.is_grid:

@@ -159,3 +159,13 @@ def test_new_seeds_keep_the_sweeps_splits_and_tolerance(cli):
     assert "not equivalent" not in output
     assert json_of("s/seed-2/metrics.json")["test_samples"] == 4
     assert "data.n_test is 4, not 5" in cli(f"{line} seed=0,1 data.n_test=5", 2)
+
+
+def test_an_experiments_params_are_swept_without_being_asked(cli):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/rates.yaml").write_text(
+        "# @package _global_\nhydra:\n  sweeper:\n    params:\n      optimizer.lr: 0.01,1e30\n"
+    )
+    output = cli(f"train {SMALL} experiment=rates -cd mine hydra.sweep.dir=s", 2)
+    assert sorted(states("s").values()) == ["failed", "finished"]
+    assert "| 1e+30 |" in Path("s/report/summary.md").read_text(), output

@@ -58,6 +58,32 @@ def test_a_file_is_read_as_the_runs_own_was(cli):
     close(prediction("y.h5"), run.model(torch.tensor(x[:, None])), 1e-5)
 
 
+class Limited(torch.nn.Conv1d):
+    """It has memory for three samples, and is tied to nine points in one of two ways."""
+
+    def forward(self, x):
+        if len(x) > 3:
+            raise RuntimeError("CUDA error: out of memory")
+        assert x.shape[-1] >= 9, "too coarse"
+        return super().forward(x[..., :9])
+
+
+def test_batches_shrink_to_fit_and_a_model_tied_to_its_grid_is_refused(cli):
+    x = bandlimited((9,), 4, batch=50, dtype=torch.float32)
+    run = renobench.train(Limited(1, 1, 1), (x, x), epochs=1, batch_size=3)
+    expected = torch.cat([run.model(sample) for sample in x.split(1)])
+    close(run.predict(x), expected, 1e-5)
+    errors = (expected - x).norm(dim=2) / x.norm(dim=2)
+    assert run.metrics["test_error"] == pytest.approx(errors[40:].mean().item(), rel=1e-5)
+    for points, cause in (8, "too coarse"), (12, "output has the grid"):
+        with pytest.raises(UserError, match=cause):
+            run.predict(torch.randn(2, 1, points), "y.h5")
+    for inputs in x[:0], x[:, 0], 1j * x:
+        with pytest.raises(UserError, match="Give real values"):
+            run.predict(inputs)
+    assert not list(Path().glob("*y.h5*"))
+
+
 def test_a_full_disk_leaves_no_file(cli):
     cli(f"train {SMALL} hydra.run.dir=run")
     np.save("x.npy", np.random.default_rng(0).normal(size=(2000, 9, 9)))

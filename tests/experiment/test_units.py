@@ -55,3 +55,13 @@ def test_an_offset_does_not_hide_the_error(cli, capsys):
     assert run.metrics["test_error_varying"] == pytest.approx(expected, rel=1e-4)
     assert f"{expected:.2%} of the target's variation" in capsys.readouterr().out
     assert f"{expected:.2%}" in cli("eval-resolution runs=run eval.resolutions=[9,18]")
+
+
+def test_an_offset_does_not_hide_one_channels_error(capsys):
+    x = bandlimited((9,), 4, batch=20, dtype=torch.float32)
+    y = torch.cat([101325 + x**2, x], dim=1)
+    run, target = trained(x, y), y[16:].double()
+    varying = target - target.mean(2, keepdim=True)
+    expected = ((run.model(x[16:]) - target).norm(dim=2) / varying.norm(dim=2)).mean(0).tolist()
+    assert run.metrics["test_error_varying_by_channel"] == pytest.approx(expected, rel=1e-4)
+    assert f"variation, by channel {expected[0]:.2%} {expected[1]:.2%}" in capsys.readouterr().out

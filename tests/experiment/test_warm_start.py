@@ -45,3 +45,13 @@ def test_the_weights_of_another_model_are_refused_even_where_they_fit(cli):
     assert "model is fno, not bfno" in cli(f"train {SMALL} model=bfno weights=first", 2)
     assert "no file" in cli(f"train {SMALL} weights=absent", 2)
     assert not Path("outputs").exists()
+
+
+def test_a_finer_grid_takes_the_wavenumbers_that_the_first_grid_left(cli):
+    cli(f"train -m {SMALL} hydra.sweep.dir=sweep")
+    assert "Name one run" in cli(f"train {SMALL} weights=sweep", 2)
+    finer = f"train {STILL} data.resolution=13 weights=sweep/0 hydra.run.dir=finer"
+    assert "Set model.max_wavenumber=4" in cli(finer, 2)
+    cli(f"{finer} model.max_wavenumber=4")
+    x = torch.randn(2, 1, 13, 13)
+    close(renobench.load_model("finer")(x), renobench.load_model("sweep/0")(x), 1e-5)

@@ -331,6 +331,22 @@ def test_each_channel_has_its_error(report):
     assert float(means["test_error_channel_0"]) == pytest.approx(0.02)
 
 
+def test_an_offset_hides_no_channels_error(report):
+    errors = {"test_error_by_channel": (1e-5, 0.1), "test_error_varying_by_channel": (0.9, 0.2)}
+    output = report(measured(record("a"), **errors))
+    assert "model channel 0 / variation channel 1" in output
+    assert "fno 90.00% 10.00%" in output
+    assert rows_of("s/report/runs.csv")[0]["test_error_varying_channel_1"] == "0.2"
+
+
+def test_an_older_test_error_gives_way_once_all_seeds_are_measured_again():
+    old = [record(f"a{seed}", 0.02, seed=seed) for seed in range(2)]
+    again = [all_rows(run, test_error=0.7, test_error_varying=0.8) for run in old]
+    assert list(summarise([again[0], old[1]]).groups.test_error) == [0.02]
+    groups = summarise(again).groups
+    assert [*groups.test_error, *groups.test_error_varying] == [0.7, 0.8]
+
+
 @pytest.mark.parametrize(
     ("channels", "groups", "lines"),
     [([0.3], {"fno": 0.2}, 1), ([0.3, 0.3], {"fno": 0.3, "fno (raw units)": 0.1}, 2)],

@@ -34,7 +34,7 @@ def checked_digest(view: View, observe: Callable[[Tensor], object] | None = None
     for channel, share in cast.shares().items():
         if share > _MAX_CAST_ERROR:
             raise UserError(
-                f"Training in float32 would round away {min(share, 1):.0%} of the variation of "
+                f"Computing in float32 would round away {min(share, 1):.0%} of the variation of "
                 f"{owners[channel].name} in {owners[channel].file.path}. Subtract its offset or "
                 "change its unit, or save it as float32 if it is meant to be constant."
             )
