@@ -50,7 +50,7 @@ def commands(folder: Path) -> Iterator[Line]:
 
 def memory(folder: Path) -> Iterator[Line]:
     """Each side's peak, less that of a process which has made the same imports and no more."""
-    data = "data.resolution=256 data.n_train=16 data.n_test=1 paths.data=large"
+    data = "data.resolution=256 data.n_train=16 data.n_val=0 data.n_test=1 paths.data=large"
     command_cost(f"generate {data}", folder)
     model = "model.width=32 model.max_wavenumber=16 trainer.epochs=2 trainer.batch_size=8"
     script = [PEER, *_for_peer(folder, "large"), "--twin", 32, 4, 16, "--epochs", 2, "--batch", 8]
@@ -77,7 +77,9 @@ def training(folder: Path) -> Iterator[Line]:
         return json.loads(newest.read_text())["train_seconds"]
 
     whole = statistics.median(seconds() for _ in range(3))
-    ratio = whole / seconds("data.n_train=80 data.n_test=20 hydra.run.dir=outputs/small")
+    ratio = whole / seconds(
+        "data.n_train=72 data.n_val=8 data.n_test=20 hydra.run.dir=outputs/small"
+    )
     yield Line("training, 10× the samples", note=f"{ratio:.1f}× the time")
     yield _streaming(RunFolder(folder / "outputs/small"))
     timed = (

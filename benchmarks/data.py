@@ -30,7 +30,9 @@ def generators(folder: Path) -> Iterator[Line]:
         Cost(
             *peak_of(
                 partial(
-                    source("bandlimited", n_train=n, n_test=n // 8, seed=1).open, folder, DEVICE
+                    source("bandlimited", n_train=n, n_val=0, n_test=n // 8, seed=1).open,
+                    folder,
+                    DEVICE,
                 )
             )
         )

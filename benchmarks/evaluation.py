@@ -71,7 +71,9 @@ def audits(_: Path) -> Iterator[Line]:
 
 def report(folder: Path) -> Iterator[Line]:
     """1,000 copies of one real run, with the settings of a sweep over three keys and five seeds."""
-    command_cost("run data.n_train=8 data.n_test=2 model.width=2 hydra.run.dir=one", folder)
+    command_cost(
+        "run data.n_train=8 data.n_val=2 data.n_test=2 model.width=2 hydra.run.dir=one", folder
+    )
     settings = yaml.safe_load((folder / "one/config.yaml").read_text())
     sweep_keys = itertools.product(("fno", "bfno"), range(1, 11), range(1, 11), range(5))
     for number, (model, width, depth, seed) in enumerate(sweep_keys):

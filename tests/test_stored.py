@@ -45,3 +45,24 @@ def test_a_later_format_is_refused(cli):
     path = Path("runs/finished/config.yaml")
     path.write_text(path.read_text().replace("format_version: ", "format_version: 9"))
     assert "Upgrade renobench" in cli("eval-resolution runs=runs/finished", code=2)
+
+
+def test_a_users_class_with_errors_in_raw_units_is_checked_by_that_measure(cli, monkeypatch):
+    shutil.copytree(STORED / "v1", ".", dirs_exist_ok=True)
+    before = rows_of("own/aliasing.csv")
+    assert "ε ≤ 0.5" in cli("eval-resolution runs=own eval.resolutions=[5,8]")
+    [aside] = Path("own").glob("aliasing_until_*.csv")
+    assert rows_of(aside) == before
+    old, new = before, rows_of("own/aliasing.csv")
+    assert float(new[1]["eps_l2"]) == pytest.approx(float(old[1]["eps_l2"]), rel=1e-3)
+    assert float(new[0]["test_error"]) != pytest.approx(float(old[0]["test_error"]), rel=1e-3)
+    monkeypatch.setattr(torch.nn.Tanh, "forward", lambda self, x: 5 * x)
+    assert "code has changed" in cli("eval-resolution runs=own eval.resolutions=[8]", 2)
+
+
+def test_a_run_of_version_1_is_sent_again_with_its_own_command(cli):
+    shutil.copytree(STORED / "v1", ".", dirs_exist_ok=True)
+    data = "data.dim=1 data.resolution=5 data.bandlimit=2 data.n_train=4 data.n_test=2"
+    rest = "model=bfno model.width=2 model.depth=1 trainer.epochs=2 trainer.batch_size=2"
+    assert "Continuing from step 1 " in cli(f"train {data} {rest} hydra.run.dir=runs/interrupted")
+    assert json_of("runs/interrupted/metrics.json")["val_error"] is None

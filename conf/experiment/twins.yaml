@@ -1,5 +1,5 @@
 # @package _global_
-# Each alias-free model beside its plain twin, on three data sets.
+# Each alias-free model beside its baseline, on three data sets.
 defaults:
   - override /hydra/launcher: local
 
