@@ -60,6 +60,8 @@ def tensors_in(output: object) -> list[Tensor]:
     for leaf in pytree.tree_leaves(output):
         if dataclasses.is_dataclass(leaf):
             tensors += tensors_in([getattr(leaf, field.name) for field in dataclasses.fields(leaf)])
+        elif isinstance(leaf, Mapping):  # Of a class that pytree does not know.
+            tensors += tensors_in([*leaf.values()])
         elif is_values(leaf):
             tensors.append(leaf)
     return tensors

@@ -1,8 +1,10 @@
 """The arguments of a user's call: which are functions on the grid, and each on any other grid."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from renobench.diagnostics.layout import Layout, Shape, find_grid
 from renobench.frames import Frame
 from renobench.frames.arguments import as_tensor, whole_numbers
 from renobench.measures.precision import is_values
+from renobench.measures.round_off import COORDINATE_ACCURACY
 from renobench.support.errors import UserError
 
 ROLES = ("field", "constant", "coordinates", *CONVENTIONS)
@@ -128,6 +131,19 @@ class Arguments:
         )
         return replace(self, leaves=tuple(leaves))
 
+    def measures_of_the_grid(self) -> list[str]:
+        """The names of the arguments that may be the grid's size or spacing, or a cell's volume."""
+        shapes = self.frame.shape, [max(n - 1, 1) for n in self.frame.shape]
+        cells = [length / n for length in (1, 2 * math.pi) for shape in shapes for n in shape]
+        known = [*self.frame.shape, *cells, *(1 / math.prod(shape) for shape in shapes)]
+        return [
+            leaf.name
+            for leaf in self.leaves
+            if isinstance(leaf.value, Real | Tensor) and not leaf.coordinates
+            if (value := torch.as_tensor(leaf.value)).layout is torch.strided and value.numel()
+            if any(((value / number - 1).abs() < COORDINATE_ACCURACY).all() for number in known)
+        ]
+
     def describe(self) -> dict[str, str]:
         """How each argument is read, by its name."""
         return {leaf.name: leaf.describe(self.frame) for leaf in self.leaves}
@@ -140,6 +156,11 @@ def split_call(inputs: Any, kwargs: Mapping[str, Any] | None) -> tuple[tuple[Any
     if not isinstance(inputs, tuple):
         inputs = (inputs if isinstance(inputs, Mapping) else as_tensor(inputs),)
     return inputs, dict(kwargs or {})
+
+
+def require_tolerance(tolerance: object) -> None:
+    if not (isinstance(tolerance, Real) and 0 < float(tolerance) < math.inf):
+        raise UserError(f"The tolerance must be a positive number, such as 1e-5, not {tolerance}.")
 
 
 def grid_of(call: object, channels_last: bool) -> Shape:
@@ -158,10 +179,11 @@ def grid_of(call: object, channels_last: bool) -> Shape:
         short = min(4, sorted(grid)[1] // 4)
         grid = grid[1:] if grid[0] <= short else grid
         grid = grid[:2] if channels_last and grid[-1] <= short else grid
-    if min(grid) < 2:
+    ends_in_channels = 2 * shape[-1] < min(shape[1:-1]) and (len(shape) > 3 or shape[-1] <= 4)
+    if min(grid) < 2 or (ends_in_channels and not channels_last):
         raise UserError(
-            f"The shape {shape} has a grid axis of one point. Is it channels_last, or a "
-            "flattened grid that needs grid=?"
+            f"The shape {shape} would have the unlikely grid {grid}. Give channels_last if the "
+            "channels come last, or else the grid's shape as grid=, also for a flattened one."
         )
     return grid
 

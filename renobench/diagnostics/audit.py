@@ -2,22 +2,28 @@
 
 import heapq
 import itertools
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
 from renobench.diagnostics.adapter import Adapter, as_module
-from renobench.diagnostics.arguments import Name, as_grid, grid_of, read_arguments, split_call
+from renobench.diagnostics.arguments import (
+    Arguments,
+    Name,
+    as_grid,
+    grid_of,
+    read_arguments,
+    require_tolerance,
+    split_call,
+)
 from renobench.diagnostics.findings import Audit
 from renobench.diagnostics.locating import Search, fixed_grid, locate
 from renobench.diagnostics.recording import Failure
 from renobench.diagnostics.steps import unless_it_fails
-from renobench.diagnostics.tracing import attributes_preserved, preserved
+from renobench.diagnostics.tracing import attributes_preserved, left_alone
 from renobench.diagnostics.waiting import progress_if_slow
 from renobench.frames import Frame, change_frame
 from renobench.frames.arguments import whole_numbers
@@ -25,13 +31,15 @@ from renobench.frames.spectrum import shell_spectrum
 from renobench.kernels.chunks import chunks
 from renobench.measures.aliasing import aliasing_error
 from renobench.measures.batch import Batch, run_on
-from renobench.measures.evaluation import EXTRAS, measure
+from renobench.measures.evaluation import EXTRAS, Truth, measure
 from renobench.measures.memory import in_batches_that_fit, is_out_of_memory
 from renobench.measures.norms import norms, relative
-from renobench.measures.precision import evaluating, placed
+from renobench.measures.precision import placed
 from renobench.measures.resolutions import audit_resolutions, traced_resolutions
 from renobench.measures.results import TOLERANCE, Measures, Verdict, verdict
 from renobench.measures.round_off import in_float64, levels
+from renobench.measures.samples import Split
+from renobench.measures.scale import ErrorScale
 from renobench.measures.wrapper import frame_for, is_wrapped
 from renobench.support.errors import UserError, one_line
 from renobench.support.limits import require_grid_room
@@ -83,8 +91,7 @@ def audit(
         An `Audit`, or for a point cloud a `CloudAudit`.
     """
     module, (args, keywords) = as_module(model), split_call(inputs, kwargs)
-    if not (isinstance(tolerance, Real) and 0 < tolerance < math.inf):
-        raise UserError(f"The tolerance must be a positive number, such as 1e-5, not {tolerance}.")
+    require_tolerance(tolerance)
     if frame == "points":
         if worst_case or any(given is not None for given in (resolutions, grid, read)):
             raise UserError("resolutions, grid, read and worst_case are for grids, not points.")
@@ -102,14 +109,29 @@ def audit(
     # No open_nodes frame spans another, so the values are read as lying on nodes with both ends.
     base = frame.resized(frame.shape, [axis.kind.removeprefix("open_") for axis in frame.axes])
     adapter = Adapter(module, read_arguments(args, keywords, base, channels_last, read))
-    with preserved(module), evaluating(adapter):
+    with left_alone(module):
         try:
-            return _audit(adapter, _frames(base, resolutions), tolerance, worst_case)
+            result = _audit(adapter, _frames(base, resolutions), tolerance, worst_case)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
             message = "The audit ran out of memory. Give inputs on a coarser grid."
             raise UserError(message) from error
+    return _unless_misread(result, adapter.arguments, read or {})
+
+
+def _unless_misread(result: Audit, arguments: Arguments, read: Mapping[Name, str]) -> Audit:
+    """No verdict if the fault may be the audit's own, in passing on a size or a cell size."""
+    if result.findings and result.findings[0].cause in ("scale", "fixed_grid"):
+        for name in arguments.measures_of_the_grid():
+            if name not in map(str, read):
+                reason = (
+                    f"argument {name} equals the grid's size or cell size, but stays the same on "
+                    "other grids. Audit a function that computes it from the field's shape. If it "
+                    "is something else, read it as constant"
+                )
+                return replace(result, verdict=Verdict(None, reason), findings=[], layers=[])
+    return result
 
 
 def _audit(adapter: Adapter, frames: list[Frame], tolerance: float, worst_case: bool) -> Audit:
@@ -180,6 +202,8 @@ def _with_findings(
             adapter, batch = double, batch.map(Tensor.double)
             with attributes_preserved(adapter.model):
                 sizes = levels(adapter, None, batch, run_on(adapter, batch))
+    with attributes_preserved(adapter.model):
+        result = replace(result, measures=_with_varying_shift(adapter, batch, measures))
     others = [base.at(n) for n in traced_resolutions(base.resolution)]
     if 2 * base.resolution not in (m.resolution for m in judged.values() if not m.reason):
         others += [frame for frame, m in judged.items() if not m.reason][-1:]
@@ -200,6 +224,19 @@ def _with_findings(
         reason = f"the model is tied to its grid, and fails on {finest.frame}"
         result = replace(result, verdict=Verdict(False, reason))
     return replace(result, findings=[fixed_grid(finest), *found.findings])
+
+
+def _with_varying_shift(
+    adapter: Adapter, batch: Batch, measures: Mapping[Frame, Measures]
+) -> list[Measures]:
+    """The `measures`, with the first spanning frame's shift error also against the variation."""
+    found = dict(measures)
+    for frame in [f for f, m in measures.items() if m.spans and m.shift_error is not None][:1]:
+        output = run_on(adapter, batch)
+        truth = Truth(ErrorScale.of(Split(output, output, batch.frame.resized(output.shape[2:]))))
+        [again] = measure(adapter, batch.input, batch.frame, [frame], truth=truth, tolerance=1)
+        found[frame] = replace(found[frame], shift_error_varying=again.shift_error_varying)
+    return [*found.values()]
 
 
 def _frames(base: Frame, resolutions: Sequence[int] | None) -> list[Frame]:
@@ -244,12 +281,19 @@ def _obstacle(adapter: Adapter, values: Tensor) -> str | None:
             raise
         readings = "; ".join(f"{n} as {text}" for n, text in adapter.arguments.describe().items())
         raise UserError(
-            f"The model fails on the inputs themselves: {one_line(error)}. Check their channels "
-            f"and type, and channels_last. It read argument {readings}."
+            f"The model fails on the inputs themselves, in a batch of {len(values)}: "
+            f"{one_line(error)}. Check their channels and type, and channels_last. It read "
+            f"argument {readings}."
         ) from error
     finer = None
     with unless_it_fails():
         finer = result_on(base.at(2 * base.resolution))
+    for ours, theirs in zip(result, finer or (), strict=False):
+        if ours.shape[:1] == (len(values),) != theirs.shape[:1]:
+            return (
+                f"an output of shape {tuple(ours.shape)} becomes {tuple(theirs.shape)} on a grid "
+                "twice as fine. Look for a reshape to (-1, …) with the grid's size written in it"
+            )
     adapter.find_outputs(result, finer, len(values))
     output, *repeats = (run_on(adapter, Batch(values, base)) for _ in range(3))
     if not output.isfinite().all():

@@ -20,6 +20,7 @@ from renobench.diagnostics.tape import (
     upstream,
 )
 from renobench.frames import Frame
+from renobench.measures.round_off import TABLE_ACCURACY
 
 
 class Blame(NamedTuple):
@@ -69,7 +70,8 @@ class Explainer:
             if self.spectra & {*op.inputs, *op.outputs} or op.key not in self.theirs:
                 continue
             before, after = self._sizes(op)
-            is_slice = op.name in names.SLICES and before != after
+            by_value = any(index.from_input for index in op.inputs[1:])  # As in x[x > 0].
+            is_slice = op.name in names.SLICES and before != after and not by_value
             is_strided = is_slice and any(
                 getattr(leaf, "step", 1) not in (None, 1) for leaf in op.leaves
             )
@@ -154,7 +156,7 @@ class Explainer:
                 axis = Frame((frame.axes[frame.shape.index(sizes[0][0])],))
                 frame, other = axis, axis.resized(sizes[1])
             gap = gap_between(Field(theirs, layout, (frame, other)), stored(ours), stored(theirs))
-            return gap.error < max(self.tolerance, 1e-5)  # It may have been made in float32.
+            return gap.error < max(self.tolerance, TABLE_ACCURACY)
         return False
 
     def _by_experiment(

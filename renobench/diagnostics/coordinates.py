@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from renobench.frames import Axis, Frame
+from renobench.measures.round_off import COORDINATE_ACCURACY
 
 # Where each convention puts point j of n, between the ends 0 and 1.
 CONVENTIONS = {"nodes": "j/(n − 1)", "periodic": "j/n", "centres": "(j + ½)/n", "index": "j"}
-_ACCURACY = 2e-6  # Of coordinates that were made in float32, relative to the largest.
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def find_coordinate(values: Tensor, frame: Frame, convention: str | None) -> Coo
     is taken, and the frame's own in a tie.
     """
     first = values[0].double().cpu()
-    slack = _ACCURACY * float(first.abs().max())
+    slack = COORDINATE_ACCURACY * float(first.abs().max())
     fits = []
     for index, axis in enumerate(frame.axes):
         line = first.movedim(index, 0).reshape(axis.size, -1)[:, 0].numpy()

@@ -2,14 +2,16 @@
 
 import html
 import io
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rich.console import Console, RenderableType
+from rich.console import Console, ConsoleOptions, RenderResult
 from rich.padding import Padding
 from rich.text import Text
 
+from renobench.measures.results import Verdict
+from renobench.report.offsets import is_hidden_by_offset
 from renobench.support.tables import Table, scientific
 from renobench.support.terminal import printable, shown_path
 
@@ -23,16 +25,57 @@ _CODE = "cyan"
 type Paragraph = list[tuple[str, str]]  # Lines with their styles. All but the first are indented.
 
 
+class Printable(ABC):
+    """A result that prints in a terminal and in a notebook."""
+
+    @abstractmethod
+    def paragraphs(self) -> list[Paragraph]: ...
+
+    @abstractmethod
+    def tables(self) -> list[Table]: ...
+
+    def conclusions(self) -> list[str]:
+        """The verdict and the first findings, as paragraphs."""
+        return ["\n".join(text for text, _ in lines) for lines in self.paragraphs()]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for (heading, style), *lines in self.paragraphs():
+            yield Text(f"\n{printable(heading)}", style)
+            for text, style in lines:
+                yield Padding(Text(printable(text), style), (0, 0, 0, 2), expand=False)
+        for table in self.tables():
+            yield from table.rendered()
+
+    def __repr__(self) -> str:
+        console = Console(file=io.StringIO(), width=100, force_jupyter=False, color_system=None)
+        with console.capture() as captured:
+            console.print(self)
+        return "\n".join(line.rstrip() for line in captured.get().strip().splitlines())
+
+    def _repr_html_(self) -> str:
+        def line(text: str, style: str) -> str:
+            tag = "code" if style == _CODE else "strong" if style else "span"
+            return f"<{tag}>{html.escape(text)}</{tag}>"
+
+        parts = ("<br>".join(line(*each) for each in lines) for lines in self.paragraphs())
+        return "".join([*(f"<p>{part}</p>" for part in parts), *(t.html() for t in self.tables())])
+
+
+def headline(verdict: Verdict, remark: str = "") -> Paragraph:
+    text = f"{verdict.word.capitalize()}{remark}: {verdict.reason}."
+    return [(text, f"bold {_COLOURS[verdict.equivalent]}")]
+
+
 def paragraphs(audit: Audit) -> list[Paragraph]:
-    word = audit.verdict.word.capitalize() + (" (wrapped)" if audit.wrapped else "")
-    result = [[(f"{word}: {audit.verdict.reason}.", f"bold {_COLOURS[audit.equivalent]}")]]
+    result = [headline(audit.verdict, " (wrapped)" if audit.wrapped else "")]
     result += [[(note, "")] for note in audit.notes]
     first_of_each_cause: dict[str, Finding] = {}
     for finding in audit.findings:
         first_of_each_cause.setdefault(finding.cause, finding)
     for number, finding in enumerate([*first_of_each_cause.values()][:_MAX_EXPLAINED]):
         role = "Also at fault" if number else "Culprit"
-        heading = f"{role}: {finding.module} ({finding.kind}), {finding.cause}"
+        kind = "" if finding.kind in (finding.module, "Function") else f" ({finding.kind})"
+        heading = f"{role}: {finding.module}{kind}, {finding.cause}"
         if finding.error is not None:
             heading += f", error {finding.error:.2g}"
         code = [(f"    {finding.code}", _CODE)] if finding.code else []
@@ -69,6 +112,8 @@ def _findings(audit: Audit) -> Table:
 
 
 def _grids(audit: Audit) -> Table:
+    # The other grids are not measured again in float64, so their floor says nothing of ε.
+    floor = max((m.round_off or 0 for m in audit.measures if m.is_judged), default=0)
     table = Table(["grid", "spans", "ε", "out of band", "shift error"], title=f"From {audit.frame}")
     for m in audit.measures:
         scores = m.eps_varying, m.out_of_band, m.shift_error
@@ -79,7 +124,13 @@ def _grids(audit: Audit) -> Table:
         "out of band: the share of the output that the model's own grid cannot hold.",
         "shift error: how far a shift by half a cell is from just shifting the output.",
     ]
-    if floor := max((m.round_off or 0 for m in audit.measures), default=0):
+    table.notes += [
+        f"An offset hides it: at {m.shape} it is {m.shift_error_varying:.2g} of the variation."
+        for m in audit.measures
+        if is_hidden_by_offset(m.shift_error, m.shift_error_varying)
+        and (m.shift_error_varying or 0) > max(audit.tolerance, floor)
+    ]
+    if floor:
         table.notes.append(f"Round-off floor {floor:.1e}, tolerance {audit.tolerance:g}.")
     if failed := [m for m in audit.measures if m.reason]:
         first = max(failed, key=lambda m: m.is_judged)
@@ -113,27 +164,3 @@ def _layers(audit: Audit) -> Table:
             f"Not audited: {first}{f' and {len(rest)} more' if rest else ''}; {note}."
         )
     return table
-
-
-def rendered(audit: Audit) -> Iterator[RenderableType]:
-    for (heading, style), *lines in paragraphs(audit):
-        yield Text(f"\n{printable(heading)}", style)
-        yield from (Padding(Text(printable(t), s), (0, 0, 0, 2), expand=False) for t, s in lines)
-    for table in tables(audit):
-        yield from table.rendered()
-
-
-def as_text(audit: Audit) -> str:
-    console = Console(file=io.StringIO(), width=100, force_jupyter=False, color_system=None)
-    with console.capture() as captured:
-        console.print(audit)
-    return "\n".join(line.rstrip() for line in captured.get().strip().splitlines())
-
-
-def as_html(audit: Audit) -> str:
-    def line(text: str, style: str) -> str:
-        tag = "code" if style == _CODE else "strong" if style else "span"
-        return f"<{tag}>{html.escape(text)}</{tag}>"
-
-    parts = ("<br>".join(line(*each) for each in lines) for lines in paragraphs(audit))
-    return "".join([*(f"<p>{part}</p>" for part in parts), *(t.html() for t in tables(audit))])

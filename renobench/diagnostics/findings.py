@@ -3,7 +3,6 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from rich.console import Console, RenderResult
 from torch import Tensor
 
 from renobench.diagnostics import display
@@ -27,8 +26,8 @@ REMEDIES = {
     "count wavenumbers in the domain: fftfreq(n, 1 / n).",
     "parity": "Check the indexing around the FFT: ifftshift, not fftshift, undoes fftshift on odd "
     "sizes, and irfft must be told the size.",
-    "nyquist": "Train on an odd grid, or remove that mode before this line: "
-    "renobench.resample(renobench.resample(x, n - 1), n).",
+    "nyquist": "Train on an odd grid, or remove that mode before this line. With m points in "
+    "training: renobench.resample(renobench.resample(x, m - 1), x.shape[2:]).",
     "position": "Use functions that every grid holds, such as sin(2πj/n) and cos(2πj/n) on a "
     "periodic one, in place of a ramp. A periodic problem needs no coordinates.",
     "boundary": f"Use a transform that fits the frame, such as cosines. Or {_WRAP}",
@@ -101,7 +100,7 @@ class WorstCase:
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Audit:
+class Audit(display.Printable):
     """The result of `renobench.audit`. It prints in a terminal and in a notebook."""
 
     verdict: Verdict
@@ -158,18 +157,8 @@ class Audit:
             "spectra": {str(resolution): values for resolution, values in self.spectra.items()},
         }
 
-    def conclusions(self) -> list[str]:
-        """The verdict and the first findings, as paragraphs."""
-        return ["\n".join(text for text, _ in lines) for lines in display.paragraphs(self)]
+    def paragraphs(self) -> list[display.Paragraph]:
+        return display.paragraphs(self)
 
     def tables(self) -> list[Table]:
         return display.tables(self)
-
-    def __rich_console__(self, console: Console, options: Any) -> RenderResult:
-        return display.rendered(self)
-
-    def __repr__(self) -> str:
-        return display.as_text(self)
-
-    def _repr_html_(self) -> str:
-        return display.as_html(self)

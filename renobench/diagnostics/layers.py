@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from torch import nn
 
-from renobench.diagnostics import names
+from renobench.diagnostics import names, probes
 from renobench.diagnostics.faults import Fault, Grids, is_error
 from renobench.diagnostics.findings import Layer
 from renobench.diagnostics.steps import Gap, Pair, Step, unless_it_fails
@@ -45,9 +45,18 @@ class Layers:
         return bool(gaps) and not any(is_error(gap, v, tolerance) for v, gap in gaps.items())
 
     def is_removed(self, fault: Fault) -> bool:
-        """Whether an enclosing module removes its error again, as dealiasing does."""
-        calls = fault.step.end.source.call.lineage()
-        return any(self.is_clean(call, self.tolerance / 10) for call in calls)
+        """Whether an enclosing module removes its error again, as dealiasing does.
+
+        That must hold in each channel, or a large one would hide a fault in a small one.
+        """
+        return any(
+            self.is_clean(call, self.tolerance / 10)
+            and all(
+                gap.channel <= max(self.tolerance, probes.round_off_of(value))
+                for value, gap in self.local[call].items()
+            )
+            for call in fault.step.end.source.call.lineage()
+        )
 
     def owner(self, fault: Fault) -> Call:
         """The call that makes the blamed operation, which may be on another grid's tape."""

@@ -3,7 +3,7 @@
 import importlib.util
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,11 +25,16 @@ class Loaded(NamedTuple):
     kwargs: Mapping[str, Any] | None = None
 
 
-def load_module(name: str, arguments: Mapping[str, Any], offers: Mapping[str, Any]) -> Loaded:
+def load_module(
+    name: str,
+    arguments: Mapping[str, Any],
+    offers: Mapping[str, Any],
+    guesses: Collection[str] = (),
+) -> Loaded:
     """What `file.py:name` or `package.module:name` is, or returns when called with `arguments`.
 
     That is a model, `(model, args)` or `(model, args, kwargs)`. `offers` also go to a function or
-    class that has parameters of those names.
+    class that has parameters of those names, but its defaults win over those that are `guesses`.
     """
     place, _, attribute = name.rpartition(":")
     if not place:
@@ -43,7 +48,11 @@ def load_module(name: str, arguments: Mapping[str, Any], offers: Mapping[str, An
         if not isinstance(made, nn.Module):
             if "dim" not in arguments:
                 require_spatial_dim(made, "Give it as +audit.args.dim=VALUE.")
-            wanted = parameters_of(made)
+            wanted = [
+                key
+                for key, parameter in parameters_of(made).items()
+                if key not in guesses or parameter.default is parameter.empty
+            ]
             made = made(**{k: v for k, v in offers.items() if k in wanted} | dict(arguments))
         elif arguments:
             raise UserError(f"module={name} is a model that is made already. Leave out audit.args.")
@@ -51,8 +60,9 @@ def load_module(name: str, arguments: Mapping[str, Any], offers: Mapping[str, An
         raise
     except (Exception, SystemExit) as error:  # This runs the user's own code.
         raise UserError(
-            f"Cannot build module={name}: {one_line(error)}. It must name an nn.Module, or a "
-            "function or class that makes one. Give its arguments as +audit.args.NAME=VALUE."
+            f"Cannot build module={name}: {one_line(error).rstrip('.?')}. It must name an "
+            "nn.Module, or a function or class that makes one. Give its arguments as "
+            "+audit.args.NAME=VALUE."
         ) from error
     model, *call = made if isinstance(made, tuple) and 1 < len(made) < 4 else [made]
     if not callable(model):

@@ -38,6 +38,7 @@ from renobench.support.errors import one_line
 # These take no more than a shape or a type from their first argument, or from their others.
 _SHAPED_BY_FIRST = ("new_", "zeros_like", "ones_like", "empty_like", "full_like")
 _SHAPED_BY_OTHERS = ("to", "type_as", "expand_as", "view_as", "reshape_as")
+_EXPORTS = ("numpy", "array", "tolist", "item")
 _IN_PLACE = {f"__i{name}__" for name in ("add", "sub", "mul", "div", "truediv", "pow", "mod")}
 
 type _Geometry = tuple[torch.dtype, int, Sequence[int], Sequence[int]]
@@ -122,6 +123,7 @@ class _Recorder(TorchFunctionMode):
         self._counts: Counter[object] = Counter()
         self._stack: list[Call] = []
         self._busy = False
+        self._export: Line | None = None  # The last line that handed numbers to code outside torch.
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -188,6 +190,8 @@ class _Recorder(TorchFunctionMode):
             elif tensors := tensor_leaves(result):
                 args, kwargs = pytree.tree_map_only(Tensor, self.value_of, (args, kwargs))
                 self._add(function, name, args, kwargs, tensors)
+            elif name in _EXPORTS:
+                self._export = _running_line()
             return result
         except Exception as error:
             if self._stack:
@@ -211,7 +215,8 @@ class _Recorder(TorchFunctionMode):
         used = inputs[:1] if name in _SHAPED_BY_OTHERS else inputs
         used = used[1:] if name.startswith(_SHAPED_BY_FIRST) else used
         from_input = name == INPUT or any(value.from_input for value in used)
-        line = like.key.line if like else _running_line()
+        # With no call running, this is an output that no operation of torch made.
+        line = like.key.line if like else (not self._stack and self._export) or _running_line()
         key = Key(line, name, from_input, self._count((line, name, from_input)))
         if key in self.untraced:
             function, key = None, key._replace(from_input=True)

@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 from renobench.diagnostics.fields import Field
 from renobench.diagnostics.tape import Operation, Tape, Value, replay, stored, upstream
 from renobench.measures.memory import is_out_of_memory
-from renobench.measures.norms import relative, varying
+from renobench.measures.norms import norms, relative, varying
 
 type Supply = Callable[[Value], Tensor]  # Gives a step its inputs, on the model's own grid.
 
@@ -45,6 +45,7 @@ class Gap(NamedTuple):
 
     error: float = 0.0  # relative to the whole tensor
     varying: float = 0.0  # relative to the part of it that varies
+    channel: float = 0.0  # the largest of a channel, relative to that channel
 
 
 def gap_between(field: Field, tensor: Tensor, twin: Tensor) -> Gap:
@@ -53,6 +54,8 @@ def gap_between(field: Field, tensor: Tensor, twin: Tensor) -> Gap:
     sizes = [float(relative(error[:, None], size[:, None]).mean()) for size in (whole, part)]
     if any(map(math.isnan, sizes)):
         raise FloatingPointError("its values are not finite")
+    above, below = (norms(tensor[..., None], start=2).sum(0) for tensor in (error, whole))
+    sizes.append(float((above / below).nan_to_num().max()))
     return Gap(*(min(size, 1e30) for size in sizes))
 
 

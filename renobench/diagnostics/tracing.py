@@ -3,15 +3,15 @@
 import copy
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 
-from renobench.diagnostics.adapter import Function
-from renobench.measures.precision import tensors_of
+from renobench.diagnostics.adapter import Adapter, Function
+from renobench.measures.precision import evaluating, tensors_of
 from renobench.support.errors import UserError
 
 type Forward = Callable[..., Any]
@@ -64,15 +64,41 @@ def attributes_preserved(model: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def preserved(model: nn.Module) -> Iterator[None]:
-    """Afterwards, undo what running `model` did to its attributes, its tensors and torch's seed."""
+def left_alone(model: nn.Module) -> Iterator[None]:
+    """Evaluate `model`, and afterwards undo what running it did to it and to torch's seed.
+
+    A function may reach its modules in any way, so each is taken in when it is first called.
+    """
+    seen = set(model.modules())
+
+    def take_in(module: nn.Module, _: object) -> None:
+        if module not in seen and not isinstance(module, Adapter | Function):
+            seen.update(module.modules())
+            stack.enter_context(_preserved(module))
+            module.eval()
+
+    devices = {tensor.device for tensor in tensors_of(model) if tensor.is_cuda}
+    with (
+        _preserved(model),
+        torch.random.fork_rng(devices),
+        _eager(),
+        evaluating(model),
+        ExitStack() as stack,
+    ):
+        if isinstance(model, Function):
+            stack.enter_context(nn.modules.module.register_module_forward_pre_hook(take_in))
+        yield
+
+
+@contextmanager
+def _preserved(model: nn.Module) -> Iterator[None]:
+    """Afterwards, undo what was done to the model's attributes, modes and tensors."""
     tensors = list(tensors_of(model))
     if any(map(nn.parameter.is_lazy, tensors)):
         raise UserError("The model has lazy layers that are not set up. Call it once first.")
     values = [tensor.detach().clone() for tensor in tensors]
-    devices = {tensor.device for tensor in tensors if tensor.is_cuda}
     try:
-        with attributes_preserved(model), torch.random.fork_rng(devices), _eager():
+        with attributes_preserved(model):
             yield
     finally:
         for tensor, value in zip(tensors, values, strict=True):

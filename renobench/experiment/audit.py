@@ -18,9 +18,9 @@ from renobench.diagnostics.figures import draw_layers, draw_spectra
 from renobench.diagnostics.findings import Audit
 from renobench.diagnostics.loading import Loaded, load_module, load_weights
 from renobench.diagnostics.steps import unless_it_fails
-from renobench.diagnostics.tracing import preserved
+from renobench.diagnostics.tracing import left_alone
 from renobench.frames import Frame
-from renobench.measures.precision import evaluating, placed
+from renobench.measures.precision import placed
 from renobench.runs.settings import AuditSettings, Evaluation, RunSettings
 from renobench.support import storage
 from renobench.support.errors import UserError
@@ -75,8 +75,12 @@ def audit_module(
         raise UserError("audit.channels is for random inputs. Leave it out, or the data's keys.")
     else:
         layout = _layout(settings.data.build(Source), settings.paths.data, device)
+    # Random inputs fit the model, so the model's own defaults for its channels stand.
+    guesses = ["out_channels"] if options.channels else ["in_channels", "out_channels"]
     torch.manual_seed(settings.seed)
-    loaded = load_module(name, options.args or {}, layout.offers())
+    loaded = load_module(name, options.args or {}, layout.offers(), guesses if random else ())
+    if loaded.args is not None and not random:
+        raise UserError(f"module={name} brings its own inputs. Leave out the data's keys.")
     module = as_module(loaded.model)
     if weights:
         # The weights of a function are those of the one module behind it.
@@ -158,7 +162,7 @@ def _channels_taken(model: nn.Module, random: RandomInputs, channels_last: bool)
     names = "in_channels", "in_features"
     stated = (getattr(module, name, None) for module in model.modules() for name in names)
     first = next((count for count in stated if isinstance(count, int) and 0 < count < 1024), 1)
-    with preserved(model), evaluating(model):
+    with left_alone(model):
         for count in dict.fromkeys([first, *range(1, _MAX_TRIED_CHANNELS + 1)]):
             with unless_it_fails():
                 model(placed(_arranged(random.draw(2, count), channels_last), model))

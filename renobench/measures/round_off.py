@@ -18,6 +18,14 @@ MARGIN = 10
 ZERO = MARGIN * torch.finfo(torch.float32).eps
 # One operation's error within so many roundings of its output is no fault.
 ROUNDINGS = 50
+# Coordinates that were made in float32 are this accurate, relative to the largest.
+COORDINATE_ACCURACY = 2e-6
+# So is any other function of position that a model makes, relative to its norm.
+TABLE_ACCURACY = 1e-5
+# Round-off is negligible below this share of a change, and could hide a fault above that one.
+NEGLIGIBLE, COARSE = 1e-3, 0.05
+# A relative step of the inputs that is many roundings long, and whose square is less than one.
+STEP = 1e-4
 
 
 def noise_like(values: Tensor) -> Tensor:

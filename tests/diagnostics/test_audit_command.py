@@ -22,6 +22,10 @@ def three(): return nn.Conv2d(3, 1, 1)
 class Sized(nn.Sequential):
     def __init__(self, in_channels, width, dim=64):
         super().__init__(nn.Conv2d(in_channels, width, 1), nn.Tanh(), nn.Conv2d(width, dim, 1))
+class Defaults(nn.Conv2d):
+    def __init__(self, in_channels=3, out_channels=2):
+        assert out_channels == 2
+        super().__init__(in_channels, out_channels, 1)
 class Placed(nn.Linear):
     def forward(self, x):
         return super().forward(torch.cat([x, 0 * x[..., :2]], -1))
@@ -85,6 +89,9 @@ def test_the_exit_code_tells_a_failing_model_from_a_failed_audit(cli, words, cod
             0,
             "(batch, 5, 8×8 points)",
         ),
+        ("Defaults data.resolution=8", 0, "(batch, 3, 8×8 points)"),
+        ("Defaults data.resolution=8 audit.channels=4", 0, "(batch, 4, 8×8 points)"),
+        (f"with_grid audit.grid=[8,8] {SMALL_DATA}", 2, "brings its own inputs"),
         ("Sized data.resolution=8 +audit.args.dim=7", 2, "+audit.args.NAME=VALUE"),
         ("with_grid audit.grid=[8,8] tolerance=1e-5", 0, "made anew as j/n"),
         ("with_grid audit.grid=[8,8] tolerance=1e-5 audit.read={1:nodes}", 1, "position"),

@@ -186,3 +186,57 @@ def test_a_point_cloud_goes_to_its_own_audit():
 def test_a_call_that_cannot_be_read_is_refused(options, message):
     with pytest.raises(UserError, match=message):
         audit(torch.mul, (X, torch.tensor(2.0)), **options)
+
+
+class Logging(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.BatchNorm1d(1), nn.Dropout())
+        self.log = []
+
+    def forward(self, x):
+        self.log.append(x.shape)
+        return super().forward(x)
+
+
+@pytest.mark.parametrize("options", [{}, {"frame": "points", "positions": 0}])
+def test_a_module_that_a_function_reaches_indirectly_is_evaluated_and_left_as_it_was(options):
+    nets = {"first": Logging()}
+    assert audit(lambda x: nets["first"](x), torch.rand(2, 1, 101), **options).equivalent
+    [net] = nets.values()
+    assert (net.log, int(net[0].num_batches_tracked)) == ([], 0)
+    assert all(module.training for module in net.modules())
+
+
+@pytest.mark.parametrize(
+    ("model", "number", "cause"),
+    [
+        (lambda x, dx: x + (x + 1).sum((2, 3), keepdim=True) * dx**2, 1 / 12, "scale"),
+        (
+            lambda x, w: x + (w * (x + 1)).sum((2, 3), keepdim=True),
+            torch.full_like(X, 1 / 144),
+            "scale",
+        ),
+        (lambda x, n: x.flatten(2).unflatten(2, (n, n)), 12, "fixed_grid"),
+    ],
+)
+def test_a_model_is_not_blamed_for_a_size_that_the_audit_passes_on(model, number, cause):
+    result = audit(model, (X, number))
+    assert (result.equivalent, result.findings) == (None, [])
+    assert "argument 1 equals the grid's size" in result.verdict.reason
+    role = "field" if isinstance(number, torch.Tensor) else "constant"
+    assert audit(model, (X, number), read={1: role}).findings[0].cause == cause
+
+
+@pytest.mark.parametrize("shape", [(2, 12, 12, 3), (2, 24, 24, 10), (2, 144, 2)])
+def test_channels_that_come_last_are_not_taken_for_a_grid(shape):
+    model, x = nn.Linear(shape[-1], 1), torch.randn(shape)
+    with pytest.raises(UserError, match="Give channels_last"):
+        audit(model, x)
+    assert audit(model, x, channels_last=True).equivalent
+    assert audit(torch.neg, x, grid=shape[2:]).equivalent
+
+
+def test_a_reshape_that_moves_the_grid_into_the_batch_is_named():
+    result = audit(lambda x: x.reshape(-1, 2, 12, 12), X)
+    assert result.equivalent is None
+    assert "(2, 2, 12, 12) becomes (8, 2, 12, 12)" in result.verdict.reason

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import pytest
 import torch
 from cloud_helpers import FAULTY, SOUND, cloud, gaussian, nearest
+from rich.console import Console
 from torch import nn
 
+from renobench.diagnostics import waiting
 from renobench.diagnostics.clouds import audit_cloud
 from renobench.diagnostics.clouds.bias import sign_flip_test
 from renobench.diagnostics.clouds.sampling import halvings
@@ -286,6 +288,14 @@ def test_the_model_its_inputs_and_the_seed_are_left_as_they_were(given):
     )
     assert all(module.training for module in model.modules())
     assert not hasattr(model, "last")
+
+
+def test_a_long_audit_shows_progress_and_its_table_fits_80_columns(monkeypatch, capsys):
+    monkeypatch.setattr(waiting, "_PATIENCE", -1)
+    result = audit(lambda u, x, w: u + u.mean(1, keepdim=True))
+    assert "Audit: 100/100" in capsys.readouterr().out
+    Console(width=200).print(*result.tables()[0].rendered())
+    assert 0 < max(line.count("─") for line in capsys.readouterr().out.splitlines()) <= 80
 
 
 def test_the_result_is_printed_stored_and_drawn(tmp_path):

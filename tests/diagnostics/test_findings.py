@@ -323,3 +323,43 @@ def test_running_out_of_memory_is_no_finding():
 
     with pytest.raises(ValueError, match="out of memory"):
         audit(model, smooth(), [17])
+
+
+def test_a_large_channel_hides_no_finding_in_a_small_one():
+    result = audit(lambda x: torch.cat([1e6 * x, 1e-3 * x.relu()], 1), smooth())
+    assert told(result) == [("relu", "pointwise")]
+
+
+def test_choosing_points_by_their_values_is_no_crop():
+    result = audit(lambda x: x + x[x > -0.5].mean(), smooth())
+    assert [finding.cause for finding in result.findings] == ["pointwise"]
+
+
+def test_an_output_from_numpy_is_blamed_on_a_line_of_the_model():
+    def model(x):
+        y = np.tanh(x.numpy())
+        return torch.from_numpy(y)
+
+    assert [finding.code for finding in audit(model, smooth()).findings] == [
+        "y = np.tanh(x.numpy())"
+    ]
+
+
+def test_the_remedy_for_the_nyquist_mode_works():
+    x, m = torch.randn(2, 1, 16, 16), 16
+    assert told(audit(F.instance_norm, x)) == [("instance_norm", "nyquist")]
+    code = REMEDIES["nyquist"].rpartition(": ")[2].rstrip(".")
+    names = {"renobench": renobench, "m": m}
+    assert audit(lambda x: F.instance_norm(eval(code, names, {"x": x})), x).equivalent
+
+
+def test_an_offset_does_not_hide_the_shift_error():
+    def own_grid(result):
+        return next(measures for measures in result.measures if measures.is_training_frame)
+
+    x = smooth(k=7)
+    plain, moved = audit(lambda x: x.tanh(), x), audit(lambda x: x.tanh() + 101325, x)
+    assert own_grid(moved).shift_error < 1e-5
+    assert own_grid(moved).shift_error_varying == pytest.approx(own_grid(plain).shift_error, 0.02)
+    assert "An offset hides it" in repr(moved)
+    assert "An offset hides it" not in repr(plain) + repr(audit(lambda x: x + 101325, x))

@@ -6,7 +6,7 @@ quadrature sum as it is, so it has no noise, but some sound models cannot take c
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -30,6 +30,7 @@ class Experiments:
     floor: Tensor  # (channel): the tolerance, or round-off if that is larger
     permuted: Tensor  # (channel): the change under a permutation
     generator: torch.Generator
+    advance: Callable[[float], None]  # Is told of each share of the work that is done.
 
     @property
     def depends_on_order(self) -> bool:
@@ -46,6 +47,7 @@ class Experiments:
             except Undecided:
                 even = uneven = torch.full_like(plain, math.nan)
             changes.append(torch.stack([even - plain, uneven - even]).where(plain.isfinite(), 0))
+            self.advance(0.02)  # About 15 draws in all, and a third of the work.
         return torch.stack([rms(change) for change in torch.stack(changes, 1)])
 
     def thin(self, halves: Halves, n: int, draws: int) -> Tensor:
@@ -60,6 +62,7 @@ class Experiments:
                 reference = self.outputs(whole.shuffled(self.generator))
             even, uneven = map(self.outputs, samplings)
             changes.append(torch.stack([even - reference, uneven - even]))
+            self.advance(0.22 / draws)  # At three sizes.
         # A query that is left without neighbours may give NaN, which is no evidence.
         return torch.stack(changes, 1).nan_to_num(0, 0, 0)
 

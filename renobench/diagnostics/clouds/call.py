@@ -2,19 +2,20 @@
 
 import copy
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
+from renobench.diagnostics.adapter import tensors_in
 from renobench.diagnostics.clouds.sampling import Sampling
 from renobench.frames.arguments import as_tensor
-from renobench.measures.precision import is_values, placed
-from renobench.measures.round_off import MARGIN
+from renobench.measures.precision import placed
+from renobench.measures.round_off import MARGIN, NEGLIGIBLE
 from renobench.support.errors import UserError, one_line
 
 type Key = int | str
@@ -80,7 +81,8 @@ class Call:
         except Exception as error:
             count = sampling.index.shape[1]
             raise Undecided(f"the model fails on {count} points ({one_line(error)})") from error
-        return list(_tensors(output))
+        tensors = (tensor.resolve_conj() for tensor in tensors_in(output) if tensor.numel())
+        return [torch.view_as_real(t) if t.is_complex() else t for t in tensors]
 
     def mapped(self, change: Callable[[Tensor], Tensor], *roles: str) -> Call:
         """This call with a `change` to the real tensors that have one of these `roles`."""
@@ -235,17 +237,7 @@ def _is_whole_cloud(call: Call) -> bool:
             output, permuted = output.flatten().sort().values, permuted.flatten().sort().values
             change = (output - output.mean()).norm()
         round_off = MARGIN * torch.finfo(output.dtype).eps * output.norm()
-        if (permuted - output).norm() > 1e-3 * change + round_off:
+        if (permuted - output).norm() > NEGLIGIBLE * change + round_off:
             return False
         answers |= bool(change > 0)
     return answers
-
-
-def _tensors(output: object) -> Iterator[Tensor]:
-    for leaf in pytree.tree_leaves(output):
-        if is_values(leaf) and leaf.numel():
-            yield torch.view_as_real(leaf.resolve_conj()) if leaf.is_complex() else leaf
-        elif is_dataclass(leaf):
-            yield from _tensors([getattr(leaf, field.name) for field in fields(leaf)])
-        elif isinstance(leaf, Mapping):
-            yield from _tensors(list(leaf.values()))

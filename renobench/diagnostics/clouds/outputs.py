@@ -9,11 +9,10 @@ from torch import Tensor
 
 from renobench.diagnostics.clouds.call import Call, Undecided
 from renobench.diagnostics.clouds.sampling import Halves, Sampling, spread
-from renobench.measures.round_off import MARGIN
+from renobench.measures.round_off import MARGIN, NEGLIGIBLE, STEP
 from renobench.support.errors import UserError
 
 _MAX_CHANNELS, _MIN_QUERIES = 512, 8
-_STEP = 1e-4  # Its square is below float32's round-off.
 
 
 def rms(values: Tensor) -> Tensor:
@@ -76,7 +75,10 @@ def read_outputs(call: Call, halves: Halves, generator: torch.Generator) -> Outp
     """Calibrate the model's outputs, in float64 if that is needed and the model allows it."""
     outputs = _calibrated(call, halves, generator)
     # In float32, distances tie by chance, and the order of the points then picks a neighbour.
-    if outputs.round_off.max() > 1e-3 or (outputs.permuted(generator) > outputs.round_off).any():
+    if (
+        outputs.round_off.max() > NEGLIGIBLE
+        or (outputs.permuted(generator) > outputs.round_off).any()
+    ):
         with suppress(Exception):  # A model may refuse to be copied, or its new type, in any way.
             outputs = _calibrated(call.in_float64(), halves, generator)
     if outputs.round_off.min() >= 1:
@@ -116,7 +118,7 @@ def _calibrated(call: Call, halves: Halves, generator: torch.Generator) -> Outpu
     )
     unit = max(torch.finfo(tensor.dtype).eps for tensor in tensors)
     last_digit = unit * rms(output)
-    if (rms(raw(raw.whole) - output) > MARGIN * last_digit + 1e-4 * (variation + change)).any():
+    if (rms(raw(raw.whole) - output) > MARGIN * last_digit + STEP * (variation + change)).any():
         raise Undecided("the model is random in eval mode: two calls with one input differ")
     if all(axis is None for axis in axes) and not change.any():
         raise Undecided("the output is constant: it does not answer to the cloud")
@@ -144,10 +146,10 @@ def _stepped(raw: Outputs, seed: int, sign: int) -> Tensor:
 
     def step(values: Tensor) -> Tensor:
         variation = values.std(values.shape.index(raw.call.count), keepdim=True)
-        size = _STEP * variation + torch.finfo(values.dtype).eps ** 0.7 * values.abs()
+        size = STEP * variation + torch.finfo(values.dtype).eps ** 0.7 * values.abs()
         return values + size.minimum(values.abs() / 8) * noise(values)
 
     call = raw.call.mapped(step, "values").mapped(
-        lambda w: w + 4 * _STEP * w * noise(w), "quadrature"
+        lambda w: w + 4 * STEP * w * noise(w), "quadrature"
     )
     return replace(raw, call=call)(raw.whole)

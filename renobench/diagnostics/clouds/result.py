@@ -1,19 +1,14 @@
 """What the audit of a point cloud found, as data, text and a figure."""
 
-import html
-import io
 import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from rich.console import Console, ConsoleOptions, RenderResult
-from rich.text import Text
-
+from renobench.diagnostics.display import Paragraph, Printable, headline
 from renobench.measures.results import Verdict
 from renobench.support.figures import COLOURS, legend, literal, log_axis, panels, save, styled
 from renobench.support.storage import FORMAT_VERSION
 from renobench.support.tables import MISSING, Table, scientific
-from renobench.support.terminal import printable
 
 _CHANGES = {"count": "thin evenly", "density": "thin one half more", "order": "permute"}
 _CURVES = {"noise": "s:", "bias": "o-", "split": "^--"}
@@ -62,7 +57,7 @@ class Dependence:
 
 
 @dataclass(frozen=True, repr=False)
-class CloudAudit:
+class CloudAudit(Printable):
     verdict: Verdict
     tolerance: float
     points: int
@@ -96,24 +91,22 @@ class CloudAudit:
             "measures": [asdict(d) for d in self.dependences],
         }
 
-    def conclusions(self) -> list[str]:
-        """The verdict, and a remedy for each dependence."""
-        return [
-            f"{self.verdict.word.capitalize()}: {self.verdict.reason}.",
-            *(f"Remedy for {name}: {_REMEDIES[name]}" for name in self.depends_on),
-        ]
+    def paragraphs(self) -> list[Paragraph]:
+        remedies = ([(f"Remedy for {name}: {_REMEDIES[name]}", "")] for name in self.depends_on)
+        return [headline(self.verdict), *remedies]
 
     def tables(self) -> list[Table]:
-        columns = ["depends on", "found", "change", "points", "bias", "noise", "p", "split"]
-        changes = Table(columns, title=f"From {self.points} points", notes=[_LEGEND])
+        columns = ["depends on", "found", "change", "bias", "noise", "p", "split"]
+        changes = Table(columns, notes=[_LEGEND])
         for d in self.dependences:
             row = [d.name, {True: "yes", False: "no", None: "unclear"}[d.found], _CHANGES[d.name]]
             if d.levels:
                 last = d.levels[-1]
                 sizes = map(scientific, (last.bias, last.noise, d.p_value, last.split))
-                row += [str(last.points), *sizes]
+                row += sizes
+                changes.title = f"From {self.points} points, thinned to {last.points}"
             else:
-                row += [str(self.points), scientific(d.effect), MISSING, MISSING, MISSING]
+                row += [scientific(d.effect), MISSING, MISSING, MISSING]
             changes.rows.append(row)
         readings = Table(["argument", "shape", "read as", "point axis"], title="Arguments")
         for a in self.arguments:
@@ -150,20 +143,3 @@ class CloudAudit:
             axes[0].set_axis_off()
         legend(figure)
         save(figure, Path(path))
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        verdict, *remedies = map(printable, self.conclusions())
-        yield Text(verdict, "bold")
-        yield from (Text(f"\n{remedy}") for remedy in remedies)
-        for table in self.tables():
-            yield from table.rendered()
-
-    def __repr__(self) -> str:
-        console = Console(file=io.StringIO(), width=100, force_jupyter=False, color_system=None)
-        with console.capture() as captured:
-            console.print(self)
-        return "\n".join(line.rstrip() for line in captured.get().strip().splitlines())
-
-    def _repr_html_(self) -> str:
-        conclusions = (f"<p>{html.escape(line)}</p>" for line in self.conclusions())
-        return "".join([*conclusions, *(table.html() for table in self.tables())])
