@@ -118,8 +118,8 @@ def train(cli):
     ("name", "message"),
     [
         ("Named", "not dict"),
-        ("OneChannel", "(batch, 2, *grid), not the shape (8, 1, 9)"),
-        ("ChannelsLast", "(batch, channel, *grid) = (8, 2, 9)"),
+        ("OneChannel", "(batch, 2, *grid), not the shape (7, 1, 9)"),
+        ("ChannelsLast", "(batch, channel, *grid) = (7, 2, 9)"),
         ("Lazy", "lazy layers"),
         ("Wide", "dim=32 would be replaced"),
     ],

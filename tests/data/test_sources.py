@@ -17,6 +17,7 @@ from helpers import close
 
 from renobench import data, resample
 from renobench.data import Bandlimited, Burgers, File, Source, from_tensors
+from renobench.data.generator import PeriodicGenerator
 from renobench.support.errors import UserError
 from renobench.support.options import Option, option_names, packaged
 
@@ -105,8 +106,13 @@ def test_a_class_of_ones_own_is_stored_by_its_import_path(monkeypatch):
 
     with pytest.raises(UserError, match="top level of a module"):
         Local(**SMALL, seed=0).as_option(CACHE)
+    assert Local(**SMALL).seed == Bandlimited().seed
+
+    class Bare(PeriodicGenerator):
+        def pairs(self, streams, device): ...
+
     with pytest.raises(UserError, match="no default for seed"):
-        Local(**SMALL)
+        Bare(**SMALL)
 
 
 def test_a_run_finds_its_cached_data_by_its_stored_identity(monkeypatch):
