@@ -7,6 +7,7 @@ from typing import Any, cast
 import torch
 import yaml
 from omegaconf import OmegaConf
+from omegaconf.errors import UnsupportedValueType
 from torch import nn
 
 from renobench.data.source import Layout, Source
@@ -46,7 +47,13 @@ def settings_from(
     settable = [g for g in (*_CHOSEN_GROUPS, "paths", "model") if g != "model" or network is None]
     for key, value in flattened(keywords).items():
         _set(config, key, to_value(value), settable)
-    resolved = with_absolute_paths(OmegaConf.to_container(OmegaConf.create(config), resolve=True))
+    try:
+        plain = OmegaConf.to_container(OmegaConf.create(config), resolve=True)
+    except UnsupportedValueType as error:
+        raise UserError(
+            f"{error.full_key} cannot be stored with the run. Give a number, text, path or list."
+        ) from error
+    resolved = with_absolute_paths(plain)
     resolved["data"] = source.as_option(Path(resolved["paths"]["data"])).to_plain()
     return parse(RunSettings, resolved), network
 

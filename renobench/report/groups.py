@@ -29,7 +29,8 @@ def group_table(summary: Summary, groups: pd.DataFrame) -> Table:
     rows = summary.rows[summary.rows.own & summary.rows.run.isin(runs.index)]
     errors, best = errors_of(groups), is_best(groups)
     if best.any():
-        errors = list(dict.fromkeys([criterion(groups), *errors]))
+        chooser = criterion(groups)
+        errors = list(dict.fromkeys([chooser, *error_columns(groups, chooser), *errors]))
     elif groups.val_error.count():
         errors = [*error_columns(groups, "val_error"), *errors]
     title, legend, notes = groups.table.iloc[0], list[str](), list[str]()
@@ -99,6 +100,11 @@ def _remarks(summary: Summary, groups: pd.DataFrame, errors: list[str]) -> Itera
     runs = summary.runs[summary.runs.group.isin(groups.index)]
     repeated = runs.group[runs.trained & ~runs.counted]
     remarks = [(group, ": a seed that was run again counts once.") for group in repeated]
+    # The run's own test set has another identity only once its copies have been left out.
+    rows = summary.rows[summary.rows.run.isin(runs.index)]
+    rows = rows[rows.inputs.isin(["test", "train"]) & (rows.data != rows.run.map(runs.data))]
+    copies = ": the test error counts samples that also train. Train it again."
+    remarks += [(group, copies) for group in runs.group[rows.run]]
     for name in ["largest_eps", *errors]:
         subject = "ε" if name == "largest_eps" else f"the {heading(name)}"
         remarks += [

@@ -68,7 +68,10 @@ def _converted(parameter: inspect.Parameter, value: Any, key: str) -> Any:
     try:
         [converted] = _adapter(annotation).validate_python((value,))
     except ValidationError as error:
-        wishes = dict.fromkeys(e["msg"].removeprefix("Input should ") for e in error.errors())
+        wishes = dict.fromkeys(
+            "be a path" if e["type"] == "path_type" else e["msg"].removeprefix("Input should ")
+            for e in error.errors()
+        )
         raise UserError(f"{key}={value} is not valid: it should {' or '.join(wishes)}.") from None
     if isinstance(value, bool) and not isinstance(converted, bool):
         raise UserError(f"{key}={value} is not valid: it should be a number.")

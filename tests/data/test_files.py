@@ -219,6 +219,12 @@ def test_a_torch_file_with_a_dict_for_each_sample(keys):
     assert_holds(data, X[:, None], Y[:, None], "nodes")
 
 
+def test_a_star_that_matches_no_groups_is_explained():
+    torch.save({f"s{i}": {"u": torch.tensor(x)} for i, x in enumerate(X)}, "d.pt")
+    with pytest.raises(UserError, match="stands for groups named 0, 1"):
+        opened(File, "d.pt", input="*/u", target="*/u", frame="nodes")
+
+
 def test_one_of_several_numbered_groups_can_be_named():
     torch.save([{"x": X, "y": Y}, {"x": X[:3], "y": Y[:3]}], "d.pt")
     data = opened(File, "d.pt", input="0/x", target="0/y", frame="nodes")

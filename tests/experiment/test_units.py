@@ -65,3 +65,10 @@ def test_an_offset_does_not_hide_one_channels_error(capsys):
     expected = ((run.model(x[16:]) - target).norm(dim=2) / varying.norm(dim=2)).mean(0).tolist()
     assert run.metrics["test_error_varying_by_channel"] == pytest.approx(expected, rel=1e-4)
     assert f"variation, by channel {expected[0]:.2%} {expected[1]:.2%}" in capsys.readouterr().out
+
+
+def test_an_offset_does_not_hide_a_trials_error(capsys):
+    x = bandlimited((9,), 4, batch=20, dtype=torch.float32)
+    best, _ = renobench.search("cnn", (x, 101325 + x), {"width": [2, 3]}, n_trials=1, epochs=1)
+    shown = f"({best.metrics['val_error_varying']:.2%} of the variation)"
+    assert capsys.readouterr().out.count(shown) == 2

@@ -5,6 +5,7 @@ import torch
 from helpers import SMALL, close, json_of
 
 import renobench
+from renobench.support.errors import UserError
 
 STILL = f"{SMALL} optimizer.lr=1e-12"
 
@@ -55,3 +56,11 @@ def test_a_finer_grid_takes_the_wavenumbers_that_the_first_grid_left(cli):
     cli(f"{finer} model.max_wavenumber=4")
     x = torch.randn(2, 1, 13, 13)
     close(renobench.load_model("finer")(x), renobench.load_model("sweep/0")(x), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("weights", "cause"), [(3, "should be a path"), (torch.nn.Identity(), "cannot be stored")]
+)
+def test_weights_that_are_no_path_are_refused(cli, weights, cause):
+    with pytest.raises(UserError, match=f"^weights.* {cause}"):
+        renobench.train("fno", renobench.data.Wave(), weights=weights)

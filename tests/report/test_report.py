@@ -339,6 +339,19 @@ def test_an_offset_hides_no_channels_error(report):
     assert rows_of("s/report/runs.csv")[0]["test_error_varying_channel_1"] == "0.2"
 
 
+def test_an_offset_does_not_hide_the_error_that_chooses(report):
+    runs = [
+        measured(record(f"w{n}", width=n), val_error=n * 1e-5, val_error_varying=n / 10)
+        for n in (2, 4)
+    ]
+    assert "fno * 2 1 0.0020% 20.00%" in report(*runs)
+
+
+def test_a_test_error_with_copies_of_training_samples_is_named(report):
+    assert "samples that also train" in report(all_rows(record("a"), data="d-2"))
+    assert "also train" not in report(all_rows(record("a"), data="d-2", inputs="more.h5"))
+
+
 def test_an_older_test_error_gives_way_once_all_seeds_are_measured_again():
     old = [record(f"a{seed}", 0.02, seed=seed) for seed in range(2)]
     again = [all_rows(run, test_error=0.7, test_error_varying=0.8) for run in old]

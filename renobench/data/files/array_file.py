@@ -44,7 +44,9 @@ class ArrayFile:
     def __getitem__(self, name: str) -> Array:
         array = self.arrays.get(name.strip("/")) or member(self.root, name.strip("/"))
         if not (isinstance(array, Array) and _is_real(array)):
-            raise self.unclear(f"There is no real array {name!r}", "Name one of these.")
+            star = " A * stands for groups named 0, 1, … or sample_0, sample_1, …"
+            remedy = f"Name one of these.{star if '*' in name else ''}"
+            raise self.unclear(f"There is no real array {name!r}", remedy)
         return array
 
     def variables(self) -> list[str]:

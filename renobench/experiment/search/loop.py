@@ -26,7 +26,6 @@ from renobench.report.sweep import require_report_folder
 from renobench.runs.folder import RunFolder, find_runs
 from renobench.support import storage
 from renobench.support.errors import UserError
-from renobench.support.tables import percent
 from renobench.support.terminal import counted, say, shown_path
 
 _DIVERGED = "The loss became"
@@ -97,7 +96,7 @@ class _Search:
             self._launch([*ranked(self.trials)[:1], *batch])
             for trial in batch:
                 trial.read_result()
-                outcome = trial.cause or f"validation error {percent(trial.error)}"
+                outcome = trial.cause or f"validation error {trial.shown_error()}"
                 line = f"{trial.state.capitalize()} {trial}: {outcome}"
                 say(line, style="red" if trial.cause else None)
 

@@ -10,6 +10,7 @@ from optuna.distributions import distribution_to_json
 
 from renobench.experiment.placement import SEARCH_FILE
 from renobench.experiment.search.space import Point, Space
+from renobench.report.offsets import is_hidden_by_offset
 from renobench.runs.folder import RunFolder, find_runs
 from renobench.runs.settings import RunSettings
 from renobench.support import storage
@@ -44,6 +45,13 @@ class Trial:
         else:
             self.error, self.cause = math.inf, "it has no finite validation error"
 
+    def shown_error(self) -> str:
+        """The validation error, and that against the variation where an offset hides it."""
+        varying = self.run.metrics().val_error_varying if self.run else None
+        if is_hidden_by_offset(self.error, varying):
+            return f"{percent(self.error)} ({percent(varying)} of the variation)"
+        return percent(self.error)
+
     def row(self) -> dict[str, object]:
         return {
             "trial": self.number,
@@ -69,7 +77,7 @@ def ranking_table(trials: Sequence[Trial]) -> Table:
     columns = {
         "trial": [cell(trial.number) for trial in best],
         **{key: [cell(trial.point[key]) for trial in best] for key in trials[0].point},
-        "validation error": [percent(trial.error) for trial in best],
+        "validation error": [trial.shown_error() for trial in best],
     }
     return Table.of(columns, f"The best {len(best)} of {len(trials)} trials")
 
