@@ -120,6 +120,8 @@ class Composer:
             return f"{key} needs a launcher. Add hydra/launcher=slurm or hydra/launcher=local."
         if key.startswith("hydra.sweeper.") and "hydra/sweeper" not in map(key_of, overrides):
             return f"{key} is not a key of this sweeper. To search, add hydra/sweeper=optuna."
+        if key.startswith("audit.args."):
+            return f"{key} is a new key. Write +{key}=VALUE."
         if key == "data.path":
             return "This data is generated, and has no path. To read a file, add data=file."
         keys = self.keys([item for item in overrides if key_of(item) != key])

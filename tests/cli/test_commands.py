@@ -162,6 +162,7 @@ def test_words_override_an_experiment_and_pick_its_cases():
         ("train +model.widht=3", "Did you mean model.width?"),
         ("train +trainer.epoch=3", "Did you mean trainer.epochs?"),
         ("train epochs=3", "Did you mean trainer.epochs?"),
+        ("audit audit.args.width=4", "+audit.args.width="),
         ("train fno", "key=value"),
         ("train seed=abc", "seed=abc is not valid"),
         ("train seed=0,1", "Add -m"),
