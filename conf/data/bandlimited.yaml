@@ -5,5 +5,5 @@ resolution: 61
 bandlimit: 30
 n_train: 256
 n_val: 128
-n_test: 512
+n_test: 256
 seed: 0
