@@ -7,6 +7,7 @@ import symtable
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -26,13 +27,19 @@ def module_hashes(targets: Iterable[str]) -> dict[str, str]:
             seen.add(module)
             top = module.partition(".")[0]
             if (top in packages or _is_local(top)) and (path := source_of(module)):
-                tree = _parsed(path)
-                if module == "__main__":
-                    tree.body = _definitions(tree.body)
-                hashes[module] = digest(ast.unparse(tree))
-                package = module if path.stem == "__init__" else module.rpartition(".")[0]
-                waiting += _imports(tree, package)
+                hashes[module], imports = _read(module, path, path.read_bytes())
+                waiting += imports
     return hashes
+
+
+@lru_cache(maxsize=1024)  # Each run of a sweep asks for the same files.
+def _read(module: str, path: Path, source: bytes) -> tuple[str, tuple[str, ...]]:
+    """A module's hash, and all that it may import."""
+    tree = _parsed(path, source)
+    if module == "__main__":
+        tree.body = _definitions(tree.body)
+    package = module if path.stem == "__init__" else module.rpartition(".")[0]
+    return digest(ast.unparse(tree)), tuple(_imports(tree, package))
 
 
 def _is_local(package: str) -> bool:
@@ -67,11 +74,11 @@ def source_of(module: str) -> Path | None:
     return Path(origin) if origin and origin.endswith(".py") else None
 
 
-def _parsed(path: Path) -> ast.Module:
+def _parsed(path: Path, source: bytes) -> ast.Module:
     """The code without its comments, docstrings and layout."""
     try:
         with warnings.catch_warnings(action="ignore"):  # Importing it has shown them.
-            tree = ast.parse(path.read_bytes(), path)
+            tree = ast.parse(source, path)
     except SyntaxError as error:
         raise UserError(f"Cannot read {path} ({error}). Mend it.") from error
     for node in ast.walk(tree):
