@@ -27,7 +27,7 @@ def execute_run(run: RunFolder, network: nn.Module | None = None) -> None:
         if not run.is_trained():
             train(run, device, network)
         elif settings.command == "train":
-            Checkpoint.read(run.checkpoint_file)
+            run.require_own_checkpoint(Checkpoint.read(run.checkpoint_file).settings)
         if settings.command == "run":
             evaluate(run, settings, device, network=network)
 
